@@ -9,33 +9,10 @@ namespace gpuferry::cpu {
 namespace {
 
 constexpr int kMostAxes = 2 * kInlineSteps;
-constexpr int64_t kLine = 64;
 constexpr int64_t kTileRowBytes = 256;
 constexpr int64_t kTileRows = 64;
-constexpr int64_t kPrefetchedBytes = 512;  // of each run
 constexpr int64_t kShortAxis = 8;
 constexpr int64_t kBlockedRuns = 128;
-
-template <class Mover>
-void move_along(Mover mover, uintptr_t to, uintptr_t from, Axis axis, int64_t bytes) {
-  const auto step = [&] {
-    mover(to, from);
-    to += axis.to_stride;
-    from += axis.from_stride;
-  };
-  // The processor's own prefetching is slow to pick up after each gap. Short runs have enough loads in flight.
-  if (bytes >= kLine) {
-    for (const int64_t ahead = std::max<int64_t>(2 * kPrefetchedBytes / bytes, 1); axis.count > ahead; --axis.count) {
-      for (int64_t at = 0; at < std::min(bytes, kPrefetchedBytes); at += kLine) {
-        prefetch(to + ahead * axis.to_stride + at);
-        prefetch(from + ahead * axis.from_stride + at);
-      }
-      step();
-    }
-  }
-#pragma GCC unroll 4
-  for (; axis.count > 0; --axis.count) step();
-}
 
 Axis part_of(const Axis& axis, int64_t first, int64_t most) {
   return {std::min(most, axis.count - first), axis.to_stride, axis.from_stride};
@@ -167,10 +144,6 @@ class JointNest {
 };
 
 }  // namespace
-
-void copy_runs(uintptr_t to, uintptr_t from, const Axis& axis, int64_t bytes) {
-  with_mover(bytes, [&](auto mover) { move_along(mover, to, from, axis, bytes); });
-}
 
 bool copy_regular(const Piece& piece) {
   JointNest nest;

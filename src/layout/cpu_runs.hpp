@@ -18,6 +18,7 @@ inline void move(uintptr_t to, uintptr_t from, int64_t bytes) {
 
 inline void prefetch(uintptr_t address) { __builtin_prefetch(reinterpret_cast<const void*>(address)); }
 
+constexpr int64_t kLine = 64;
 constexpr int64_t kLongestInlineRun = 128;
 
 // Calls `loop` with a function (to, from) that moves `bytes`. Between powers of two it makes two moves that overlap.

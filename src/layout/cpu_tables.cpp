@@ -13,7 +13,8 @@ constexpr int64_t kBlockedElements = 64;
 constexpr int64_t kBlockedEntries = 512;
 constexpr int64_t kPage = 4096;
 constexpr int64_t kFewElements = 8;
-constexpr int64_t kLookAhead = 24;
+constexpr int64_t kRunsAhead = 24;
+constexpr int kGroupedRuns = 4;
 
 // Lengths that vary at random defeat the branch predictor, so the middle ones all take the same eight moves.
 inline void move_varying(uintptr_t to, uintptr_t from, int64_t bytes) {
@@ -128,7 +129,9 @@ class Walker {
       visit(table.child, strided + offsets[index], dense + index * size, from, to);
     };
     split(table.step, first, end, part, [&](int64_t index, int64_t count) {
-      if (table.child == kRun) return scatter_runs(offsets + index, count, strided, dense + index * size, size, size);
+      if (table.child == kRun) {
+        return scatter_runs<1>(offsets + index, count, table.step, strided, dense + index * size, size);
+      }
       const Node& child = side_.tables.nodes[table.child];
       if (child.kind != NodeKind::repeat || child.child != kRun) {
         for (int64_t at = index; at < index + count; ++at) part(at, 0, size);
@@ -138,7 +141,8 @@ class Walker {
     });
   }
 
-  // Where an entry's runs are pages apart, a block of entries goes run by run, which stays on fewer pages.
+  // Where an entry's runs are pages apart, a block of entries goes a few runs at a time. That stays on fewer pages than
+  // whole entries do, and visits each line of the packed buffer less often than single runs would.
   static void scatter_repeats(const int64_t* offsets, int64_t count, const Step& step, uintptr_t strided,
                               uintptr_t dense, int64_t size) {
     const int64_t runs = steps_before(size, step);
@@ -148,22 +152,29 @@ class Walker {
       return;
     }
     for (int64_t at = 0; at < count; at += kBlockedEntries) {
-      for (int64_t run = 0; run < runs; ++run) {
-        scatter_runs(offsets + at, std::min(kBlockedEntries, count - at), strided + run * step.stride,
-                     dense + at * size + run * step.size, size, step.size);
+      const int64_t entries = std::min(kBlockedEntries, count - at);
+      for (int64_t run = 0; run < runs;) {
+        const bool grouped = run + kGroupedRuns <= runs;
+        (grouped ? scatter_runs<kGroupedRuns> : scatter_runs<1>)(offsets + at, entries, step,
+                                                                 strided + run * step.stride,
+                                                                 dense + at * size + run * step.size, size);
+        run += grouped ? kGroupedRuns : 1;
       }
     }
   }
 
-  static void scatter_runs(const int64_t* offsets, int64_t count, uintptr_t strided, uintptr_t dense, int64_t pitch,
-                           int64_t bytes) {
-    with_mover(bytes, [=](auto mover) {
-      int64_t at = 0;
-      for (; at + kLookAhead < count; ++at) {
-        prefetch(strided + offsets[at + kLookAhead]);
-        transfer(mover, strided + offsets[at], dense + at * pitch);
+  // The first kRuns steps of each entry. Entries are `pitch` apart in the packed buffer.
+  template <int kRuns>
+  static void scatter_runs(const int64_t* offsets, int64_t count, const Step& step, uintptr_t strided, uintptr_t dense,
+                           int64_t pitch) {
+    with_mover(step.size, [=, stride = step.stride, bytes = step.size](auto mover) {
+      constexpr int64_t kAhead = kRunsAhead / kRuns;
+      for (int64_t at = 0; at < count; ++at) {
+        const uintptr_t later = strided + offsets[std::min(at + kAhead, count - 1)];
+        const uintptr_t entry = strided + offsets[at];
+        for (int run = 0; run < kRuns; ++run) prefetch(later + run * stride);
+        for (int run = 0; run < kRuns; ++run) transfer(mover, entry + run * stride, dense + at * pitch + run * bytes);
       }
-      for (; at < count; ++at) transfer(mover, strided + offsets[at], dense + at * pitch);
     });
   }
 

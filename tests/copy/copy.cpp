@@ -92,6 +92,33 @@ TEST_CASE("large copies to and from pageable memory") {
   check_copy(kDevice, spaced_ints(count), kHost, spaced_ints(count + 1));
 }
 
+TEST_CASE("the CPU packs runs of each length at which its loops change") {
+  for (const int length : {4, 32, 33, 64, 128, 129, 512, 513, 544, 577, 1040, 2049, 8191, 8192}) {
+    const int runs = length == 4 ? 1003 : 40'000 / length;
+    const Shape rows(1, Type::vector(runs, length, length + 9, MPI_BYTE));
+    const Shape packed(runs * length, MPI_BYTE);
+    for (const size_t misalignment : {0, 1, 8}) {
+      check_copy(kHost, rows, kHost, packed, misalignment);
+      check_copy(kHost, packed, kHost, rows, misalignment);
+    }
+  }
+}
+
+TEST_CASE("sticks go through planes that are pages apart") {
+  constexpr int kSticks = 515;
+  constexpr int kPlane = 2003;
+  std::vector<MPI_Aint> places(kSticks);
+  for (MPI_Aint at = 0; at < kSticks; ++at) places[at] = at * at % kPlane * 8;
+  for (const int planes : {3, 4, 9}) {
+    const Shape sticks(1, Type::hindexed_block(1, places, Type::vector(planes, 1, kPlane, MPI_DOUBLE)));
+    const Shape packed(kSticks * planes, MPI_DOUBLE);
+    for (const gpuferry_memory kind : {kHost, kDevice}) {
+      check_copy(kind, sticks, kind, packed);
+      check_copy(kind, packed, kind, sticks);
+    }
+  }
+}
+
 TEST_CASE("random layouts agree with the model") {
   for (int round = 0; round < scaled(400, 5000); ++round) {
     const int64_t seed = option("TEST_SEED", 1) + round;
