@@ -113,6 +113,12 @@ void copy_through_host(const Region& from, const Region& to, Reduction reduction
 
 // Finds the usual mistakes in constant time: a transpose, a reversal or a shift in place.
 void require_apart(const Region& from, const Region& to) {
+  const auto is_in_one_allocation = [](const Region& region) {
+    return !is_pageable(region) && region.place.is_one_allocation;
+  };
+  if (is_in_one_allocation(from) && is_in_one_allocation(to) &&
+      from.place.allocation.begin != to.place.allocation.begin)
+    return;
   const Side source = from.host_side();
   const Side target = to.host_side();
   const auto reaches_into = [&](const Side& side, const Side& other) {

@@ -19,6 +19,11 @@ struct CopyWords {
   static GPUFERRY_PORTABLE void run(const Job& job, uint32_t block, uint32_t thread) {
     const auto share = share_of<kWords>(job, block, thread);
     if (!share.has(0)) return;
+    if constexpr (kWidest < sizeof(Wide)) {
+      if (share.has(kWords - 1) && job.from_depth == 0) return move_full<Memory, End::to>(job, share.positions[0]);
+      if (share.has(kWords - 1) && job.from_depth == job.depth)
+        return move_full<Memory, End::from>(job, share.positions[0]);
+    }
     uintptr_t from[kWords];
     uintptr_t to[kWords];
     find_addresses<End::from>(job, share.positions, from);
@@ -42,6 +47,31 @@ struct CopyWords {
       using Word = decltype(type);
       move([](uintptr_t address) { return Memory::template load<Word>(address); },
            [](uintptr_t address, Word word) { Memory::store(address, word); });
+    });
+  }
+
+ private:
+  // Narrow words are bound by instructions. A full share needs no checks, and its dense side one address.
+  template <class Memory, End kStrided>
+  static GPUFERRY_PORTABLE void move_full(const Job& job, uint32_t first) {
+    constexpr bool kPacks = kStrided == End::from;
+    uint32_t positions[kWords];
+    GPUFERRY_UNROLL
+    for (int word = 0; word < kWords; ++word) positions[word] = first + word * kLanes;
+    uintptr_t strided[kWords];
+    find_addresses<kStrided>(job, positions, strided);
+    with_word<kWidest>(job.word_log2, [&](auto type) {
+      using Word = decltype(type);
+      const uintptr_t dense = (kPacks ? job.to : job.from) + uint64_t{first} * sizeof(Word);
+      Word words[kWords];
+      GPUFERRY_UNROLL
+      for (int word = 0; word < kWords; ++word) {
+        words[word] = Memory::template load<Word>(kPacks ? strided[word] : dense + sizeof(Word) * kLanes * word);
+      }
+      GPUFERRY_UNROLL
+      for (int word = 0; word < kWords; ++word) {
+        Memory::store(kPacks ? dense + sizeof(Word) * kLanes * word : strided[word], words[word]);
+      }
     });
   }
 };
