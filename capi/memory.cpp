@@ -57,10 +57,11 @@ int gpuferry_explain(const void* buf, MPI_Count count, MPI_Datatype type, gpufer
       fail_argument("operation is not a gpuferry_operation");
     const Route route = route_for(own.settings, operation, Buffer(buf, count, type, Access::read, kOnlyBuffer));
     set_if_wanted(backend, route.backend);
+    if (text == nullptr) return;
     line = explanation(route);
     if (own.channel != nullptr)
       line += "; but this communicator is fast, and trace=1 shows the protocols that it chooses";
-    set_if_wanted(text, line.c_str());
+    *text = line.c_str();
   });
 }
 

@@ -4,9 +4,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <mutex>
 
-#include "../fatal_text.hpp"
+#include "../../src/base/mpi_errors.hpp"
 
 namespace gpuferry::fortran {
 namespace {
@@ -23,23 +22,6 @@ const char* last_error() {
   return is_newest ? last_refusal.data() : gpuferry_last_error();
 }
 
-// MPI never frees an error code, so there is one, whose text changes. Some MPICH releases keep a text only in a class
-// that is not predefined.
-int mpi_code_with_text(const char* text) {
-  static std::mutex mutex;
-  static int code = MPI_SUCCESS;
-  const std::lock_guard lock(mutex);
-  if (code == MPI_SUCCESS) {
-    int own_class = MPI_ERR_ARG;
-    MPI_Add_error_class(&own_class);
-    MPI_Add_error_code(own_class, &code);
-  }
-  std::array<char, MPI_MAX_ERROR_STRING> cut{};
-  std::string_view(text).copy(cut.data(), cut.size() - 2);
-  MPI_Add_error_string(code, cut.data());
-  return code;
-}
-
 int raise(const Call& call, int code, const char* cause) {
   std::snprintf(last_refusal.data(), last_refusal.size(), "%s: %s", call.name, cause);
   std::snprintf(library_error_then.data(), library_error_then.size(), "%s", gpuferry_last_error());
@@ -47,7 +29,7 @@ int raise(const Call& call, int code, const char* cause) {
     MPI_Comm comm = call.comm != nullptr ? MPI_Comm_f2c(*call.comm) : MPI_COMM_NULL;
     if (comm == MPI_COMM_NULL || comm == MPI_Comm{}) comm = MPI_COMM_WORLD;
     print_if_fatal(MPI_Comm_get_errhandler, comm, last_refusal.data());
-    MPI_Comm_call_errhandler(comm, mpi_code_with_text(last_refusal.data()));
+    MPI_Comm_call_errhandler(comm, error_with_text(last_refusal.data()));
   }
   return code;
 }

@@ -8,9 +8,6 @@
 namespace gpuferry::fortran {
 namespace {
 
-// The cache starts afresh at this size, so a program whose shapes never recur does not grow.
-constexpr size_t kMostViews = 1024;
-
 struct Shape {
   MPI_Datatype unit;
   int64_t pitch;
@@ -28,21 +25,7 @@ struct ShapeHash {
   }
 };
 
-SharedType owned(MPI_Datatype type) {
-  return {new MPI_Datatype(type), [](MPI_Datatype* held) {
-            if (mpi_is_running()) MPI_Type_free(held);
-            delete held;
-          }};
-}
-
-SharedType resized(MPI_Datatype unit, int64_t extent) {
-  MPI_Datatype made = MPI_DATATYPE_NULL;
-  check_mpi(MPI_Type_create_resized(unit, 0, extent, &made), "MPI_Type_create_resized");
-  check_mpi(MPI_Type_commit(&made), "MPI_Type_commit");
-  return owned(made);
-}
-
-SharedType strided(MPI_Datatype unit, const Dimensions& dimensions) {
+MPI_Datatype strided(const Dimensions& dimensions, MPI_Datatype unit) {
   std::array<MPI_Count, CFI_MAX_RANK + 1> extents{};
   std::array<MPI_Aint, CFI_MAX_RANK + 1> strides{};
   int slot = dimensions.rank;  // C has the slowest first
@@ -52,14 +35,7 @@ SharedType strided(MPI_Datatype unit, const Dimensions& dimensions) {
   }
   MPI_Datatype made = MPI_DATATYPE_NULL;
   check(gpuferry_type_strided(dimensions.rank, extents.data(), strides.data(), unit, &made));
-  return owned(made);
-}
-
-// The pitch is made by resizing the unit. A resized view would no longer stand for its elements, and MPIs cut some
-// collectives wrongly when the ranks' counts differ.
-SharedType build(const Shape& shape) {
-  if (shape.pitch == 0) return strided(shape.unit, shape.dimensions);
-  return strided(*resized(shape.unit, shape.pitch - reach_of(shape.dimensions)), shape.dimensions);
+  return made;
 }
 
 class Views {
@@ -117,16 +93,10 @@ SharedType view_of(MPI_Datatype unit, const Dimensions& dimensions, int64_t pitc
   const Shape shape{unit, pitch, dimensions};
   SharedType view = Views::all().find(shape);
   if (view == nullptr) {
-    view = build(shape);
+    view = make_view(dimensions, unit, pitch, strided, check_mpi);
     Views::all().keep(shape, view);
   }
   return view;
-}
-
-int64_t reach_of(const Dimensions& dimensions) {
-  int64_t reach = 0;
-  for (const Dimension& dimension : dimensions) reach += (dimension.extent - 1) * std::abs(dimension.stride);
-  return reach;
 }
 
 }  // namespace gpuferry::fortran

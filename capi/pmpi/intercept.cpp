@@ -94,19 +94,6 @@ int mpi_code(int gpuferry_code) {
 }
 
 // MPI never frees an error code, so there is one, whose text changes.
-int error_with_text(const std::string& text) {
-  static const int code = [] {
-    int own_class = MPI_ERR_OTHER;
-    int made = MPI_ERR_OTHER;
-    PMPI_Add_error_class(&own_class);
-    PMPI_Add_error_code(own_class, &made);
-    return made;
-  }();
-  const std::lock_guard lock(hooks_mutex);
-  PMPI_Add_error_string(code, text.substr(0, MPI_MAX_ERROR_STRING - 2).c_str());
-  return code;
-}
-
 }  // namespace gpuferry::pmpi
 
 GPUFERRY_INTERCEPT(Init, 2, gpuferry::pmpi::Initialize)

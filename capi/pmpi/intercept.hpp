@@ -8,7 +8,7 @@
 #include <string>
 #include <tuple>
 
-#include "../fatal_text.hpp"
+#include "../../src/base/mpi_errors.hpp"
 
 namespace gpuferry::pmpi {
 
@@ -54,9 +54,6 @@ extern thread_local constinit bool is_inside __attribute__((tls_model("initial-e
 
 // The MPI error class for a code of gpuferry's, whose message has reached the error handler already.
 int mpi_code(int gpuferry_code);
-
-// An MPI error code whose text is `text`.
-int error_with_text(const std::string& text);
 
 // For those of gpuferry's calls that only return their error: gives it to the handler of `comm`, and returns MPI's
 // code.

@@ -115,15 +115,33 @@ std::shared_ptr<void> lease_of(Managed* managed) {
   });
 }
 
-py::object fields_of(py::handle dtype) { return dtype ? py::getattr(dtype, "names", py::none()) : py::none(); }
+// The dtype of each field of a record. Empty for other types.
+std::vector<py::object> fields_of(py::handle dtype) {
+  std::vector<py::object> fields;
+  const py::object names = dtype ? py::getattr(dtype, "names", py::none()) : py::none();
+  if (names.is_none()) return fields;
+  for (const py::handle name : names) fields.emplace_back(dtype[name]);
+  return fields;
+}
 
-// Whether it is a view of some of a record's fields, as `array[["x", "z"]]` is.
-bool hides_fields(const Array& array) {
-  const py::object own = fields_of(array.opaque_type);
-  if (own.is_none()) return false;
-  const py::object whole = py::getattr(py::getattr(array.owner, "base", py::none()), "dtype", py::none());
-  const py::object all = fields_of(whole);
-  return !all.is_none() && py::len(own) < py::len(all) && whole.attr("itemsize").cast<int64_t>() == array.item_size;
+bool contains(py::handle whole, py::handle part) {
+  const std::vector<py::object> fields = fields_of(whole);
+  return whole.equal(part) || std::any_of(fields.begin(), fields.end(),
+                                          [&](py::handle field) { return contains(field.attr("base"), part); });
+}
+
+// Whether the gaps in its records may be other fields, as in `array[["x", "z"]]`. They are padding if the array that
+// it is a view of has the same records.
+bool may_hide_fields(const Array& array) {
+  const std::vector<py::object> fields = fields_of(array.opaque_type);
+  int64_t covered = 0;
+  for (const py::object& field : fields) covered += field.attr("itemsize").cast<int64_t>();
+  if (fields.empty() || covered == array.item_size) return false;
+  py::object whole = array.opaque_type;
+  for (py::object view = array.owner; !view.is_none(); view = py::getattr(view, "base", py::none())) {
+    whole = py::getattr(view, "dtype", whole);
+  }
+  return !contains(whole, array.opaque_type);
 }
 
 class Exporter {
@@ -400,10 +418,10 @@ Array export_array(py::handle object, const char* name, Access access, GivenStre
     refuse(PyExc_BufferError, "{}, {}, cannot be a destination: {}", name, array.description(),
            array.read_only ? "it is read-only" : "a stride of 0 puts several items at one address");
   }
-  if (hides_fields(array)) {
+  if (may_hide_fields(array)) {
     refuse(PyExc_BufferError,
-           "{} cannot be a destination: records are written whole, and it has only some of the fields. Pass one "
-           "field, or all",
+           "{} cannot be a destination: records are written whole, and it may have only some of the fields. Pass one "
+           "field, or the array that it is a view of",
            name);
   }
   return array;

@@ -5,57 +5,32 @@
 #include <numeric>
 #include <span>
 
+#include "../../capi/view_types.hpp"
+
 namespace gpuferry::python {
 namespace {
-
-using View = std::shared_ptr<const MPI_Datatype>;
-
-// The cache starts afresh at this size, so a program whose shapes never recur does not grow.
-constexpr size_t kMostViews = 1024;
 
 // The size of MPI.BOTTOM.
 constexpr int64_t kAllMemory = INT64_MAX;
 
-std::map<std::vector<int64_t>, View>& views() {
-  static auto& by_shape = *new std::map<std::vector<int64_t>, View>;
+std::map<std::vector<int64_t>, SharedType>& views() {
+  static auto& by_shape = *new std::map<std::vector<int64_t>, SharedType>;
   return by_shape;
 }
 
-View owned(MPI_Datatype type) {
-  return std::shared_ptr<MPI_Datatype>(new MPI_Datatype(type), [](MPI_Datatype* each) {
-    int finalized = 0;
-    MPI_Finalized(&finalized);
-    if (finalized == 0) MPI_Type_free(each);
-    delete each;
-  });
-}
-
-View resized(MPI_Datatype type, int64_t extent) {
-  MPI_Datatype made = MPI_DATATYPE_NULL;
-  if (MPI_Type_create_resized(type, 0, extent, &made) != MPI_SUCCESS || MPI_Type_commit(&made) != MPI_SUCCESS) {
-    fail(GPUFERRY_ERROR_MPI, "MPI could not make the datatype of an array's rows");
-  }
-  return owned(made);
-}
-
-// Where rows do not interleave, the element is resized. The result is then still a view, which a collective packs
-// itself: Open MPI 4.1 loses the end of a long block of contiguous rows with gaps.
-View spaced_view(const std::vector<Dimension>& dimensions, MPI_Datatype element, int64_t pitch) {
-  int64_t reach = 0;
-  for (const Dimension& each : dimensions) reach += (each.extent - 1) * std::abs(each.stride);
-  if (pitch > reach) return owned(strided_type(dimensions, *resized(element, pitch - reach)));
-  return resized(*owned(strided_type(dimensions, element)), pitch);
+void check_mpi(int code, const char* call) {
+  if (code != MPI_SUCCESS) fail(GPUFERRY_ERROR_MPI, std::string(call) + " failed for the datatype of an array's rows");
 }
 
 // `element` is predefined, so its handle is never reused. With a `pitch`, one view follows another at that distance.
-View view_of(const std::vector<Dimension>& dimensions, MPI_Datatype element, int64_t pitch = 0) {
+SharedType view_of(const std::vector<Dimension>& dimensions, MPI_Datatype element, int64_t pitch = 0) {
   std::vector<int64_t> key;
   key.reserve(2 + 2 * dimensions.size());
   key.insert(key.end(), {MPI_Type_c2f(element), pitch});
   for (const Dimension& each : dimensions) key.insert(key.end(), {each.extent, each.stride});
   if (const auto known = views().find(key); known != views().end()) return known->second;
 
-  const View view = pitch == 0 ? owned(strided_type(dimensions, element)) : spaced_view(dimensions, element, pitch);
+  const SharedType view = make_view(dimensions, element, pitch, strided_type, check_mpi);
   if (views().size() >= kMostViews) forget_views();
   return views()[std::move(key)] = view;
 }
@@ -150,7 +125,7 @@ struct Buffer::Scratch {
       std::vector<Dimension> rows(box.begin(), box.end());
       rows[0].extent = number / row;
       taken = rows[0].extent * row;
-      const View view = view_of(rows, type);
+      const SharedType view = view_of(rows, type);
       unlocked([&] { return gpuferry_copy(from, taken, type, to, 1, *view, MPI_REPLACE, GPUFERRY_STREAM_NONE); });
     }
   }
@@ -342,7 +317,7 @@ void Buffer::make_view() {
 void Buffer::make_dense() {
   if (strided_.empty()) return;
   const int64_t total = elements_in(strided_);
-  const View view = view_of(strided_, type);
+  const SharedType view = view_of(strided_, type);
   auto made = std::make_shared<Scratch>(Scratch{nullptr, type, extent_, static_cast<char*>(data), std::move(strided_)});
   made->elements.reset(new char[static_cast<size_t>(total * extent_)]);
   data = made->elements.get();

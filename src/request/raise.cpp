@@ -5,6 +5,7 @@
 #include "base/immortal.hpp"
 #include "base/lifecycle.hpp"
 #include "base/log.hpp"
+#include "base/mpi_errors.hpp"
 #include "request/communicator.hpp"
 #include "request/status.hpp"
 
@@ -18,37 +19,20 @@ thread_local std::array<char, 1024> last_error_text{};
 struct ErrorCodes {
   std::mutex mutex;
   std::map<int, int> by_class;
-  int own_class = MPI_SUCCESS;
 };
 
-int code_of_class(ErrorCodes& codes, int mpi_class, const char* text) {
-  const auto [entry, is_new] = codes.by_class.try_emplace(mpi_class, mpi_class);
-  if (is_new) MPI_Add_error_code(mpi_class, &entry->second);
-  MPI_Add_error_string(entry->second, text);
-  return entry->second;
-}
-
-// Some MPICH releases forget the text of a code in a predefined class. The text matters more than the class.
+// The text matters more than the class, where MPI does not keep both.
 int code_with_text(int mpi_class, const char* text) {
   auto& codes = immortal<ErrorCodes>();
   const std::lock_guard lock(codes.mutex);
-  std::array<char, MPI_MAX_ERROR_STRING> given{};
-  std::string_view(text).copy(given.data(), given.size() - 2);
-  const int code = code_of_class(codes, mpi_class, given.data());
-  std::array<char, MPI_MAX_ERROR_STRING> kept{};
+  const auto [entry, is_new] = codes.by_class.try_emplace(mpi_class, mpi_class);
+  if (is_new) MPI_Add_error_code(mpi_class, &entry->second);
+  const MpiErrorText given = cut_for_mpi(text);
+  MPI_Add_error_string(entry->second, given.data());
+  MpiErrorText kept{};
   int length = 0;
-  MPI_Error_string(code, kept.data(), &length);
-  if (std::string_view(kept.data()) == given.data()) return code;
-  if (codes.own_class == MPI_SUCCESS) MPI_Add_error_class(&codes.own_class);
-  return code_of_class(codes, codes.own_class, given.data());
-}
-
-[[maybe_unused]] bool ends_the_job(MPI_Comm comm) {
-  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
-  MPI_Comm_get_errhandler(comm, &handler);
-  const bool is_fatal = handler == MPI_ERRORS_ARE_FATAL;
-  MPI_Errhandler_free(&handler);
-  return is_fatal;
+  MPI_Error_string(entry->second, kept.data(), &length);
+  return std::string_view(kept.data()) == given.data() ? entry->second : error_with_text(text);
 }
 
 }  // namespace
@@ -68,9 +52,7 @@ int raise(const char* call, const Error& error, MPI_Comm comm) noexcept {
   int mpi_class = MPI_ERR_OTHER;
   MPI_Error_class(mpi_code_of(error), &mpi_class);
   MPI_Comm blamed = known != nullptr ? comm : MPI_COMM_WORLD;
-#ifdef OPEN_MPI  // its launcher often loses the text of a fatal error
-  if (ends_the_job(blamed)) print_line(last_error());
-#endif
+  if (would_lose_text(MPI_Comm_get_errhandler, blamed)) print_line(last_error());
   MPI_Comm_call_errhandler(blamed, code_with_text(mpi_class, last_error_text.data()));
   return code;
 }

@@ -48,6 +48,32 @@ def test_records_are_written_only_whole():
         assert_array_equal(target, source)
 
 
+def test_gaps_in_records_are_written_only_if_they_are_padding():
+    # Without y, it is laid out like a padded record of x and z.
+    record = np.dtype([("x", "i4"), ("y", "i4"), ("z", "f8")], align=True)
+    nested = np.zeros(2, [("id", "i8"), ("inner", record)])
+    hiding = (
+        np.zeros(32, "u1").view(record)[["x", "z"]],
+        np.frombuffer(bytearray(32), record)[["z", "x"]],
+        np.zeros(2, record)[["x", "z"]].view(np.recarray),
+        nested["inner"][["x", "z"]],
+    )
+    for target in hiding:
+        with pytest.raises(BufferError, match="only some of the fields"):
+            gpuferry.copy(np.ones(2, target.dtype), target)
+
+    padded = np.dtype([("x", "i4"), ("z", "f8")], align=True)
+    whole = (
+        np.zeros(32, "u1").view(record),
+        np.frombuffer(bytearray(64), padded)[::2],
+        np.zeros(2, padded).view(np.recarray),
+        np.zeros(1, [("id", "i8"), ("inner", padded, 2)])["inner"][0],
+    )
+    for target in whole:
+        gpuferry.copy(np.ones(2, target.dtype), target)
+        assert target["z"].tolist() == [1, 1]
+
+
 def test_the_rest_of_mpi4py_is_passed_on(world):
     assert (world.rank, world.Get_size(), world.allreduce(1)) == (MPI.COMM_WORLD.rank, *[MPI.COMM_WORLD.size] * 2)
     assert world.mpi is MPI.COMM_WORLD and world == gpuferry.Comm(world) == MPI.COMM_WORLD
