@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/lifecycle.hpp"
+#include "datatype/owned_type.hpp"
+#include "ops/collectives/topology.hpp"
 
 namespace gpuferry::collectives {
 namespace {
@@ -37,12 +39,14 @@ void convert(Plan& plan, Numbers& numbers, int entries, Mode mode) {
   numbers = copy;
 }
 
-void convert_arrays(Plan& plan, Use& use, Mode mode) {
+void convert_arrays(Plan& plan, Use& use, Mode mode, MPI_Comm comm) {
   Argument& argument = use.argument;
   (plan.has_wide_counts ? convert<MPI_Count> : convert<int>)(plan, argument.counts, use.entries, mode);
   (takes_wide_displacements(plan) ? convert<MPI_Aint> : convert<int>)(plan, argument.displacements, use.entries, mode);
   if (argument.types == nullptr || mode == Mode::blocking) return;
-  auto* const types = plan.new_array<MPI_Datatype>(std::max(use.entries, plan.types_read));
+  // On a communicator with a topology, Open MPI 4 retains the datatypes of an Ialltoallw as if they were neighbours'.
+  const int read = !kIsMpich && plan.kind == Kind::alltoallw ? largest_degree(comm, plan.rank) : 0;
+  auto* const types = plan.new_array<MPI_Datatype>(std::max(use.entries, read));
   std::copy_n(argument.types, use.entries, types);
   argument.types = types;
 }
@@ -158,7 +162,7 @@ int post_as(const Plan& plan, MPI_Comm comm, MPI_Request* request) {
 
 }  // namespace
 
-void fit_for_mpi(Plan& plan, Mode mode) {
+void fit_for_mpi(Plan& plan, Mode mode, MPI_Comm comm) {
   if (plan.is_reduction() && !plan.send.is_used() && !plan.receive.is_used()) {
     // MPI checks the op against the type even on a rank that takes no part, and would refuse a view.
     plan.receive.argument.type = MPI_INT;
@@ -175,7 +179,7 @@ void fit_for_mpi(Plan& plan, Mode mode) {
     if (!kHasWideCalls) move_numbers_into_types(plan, *use);
   }
   for (Use* use : {&plan.send, &plan.receive}) {
-    if (!use->argument.counts.is_null()) convert_arrays(plan, *use, mode);
+    if (!use->argument.counts.is_null()) convert_arrays(plan, *use, mode, comm);
   }
 }
 

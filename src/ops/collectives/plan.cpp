@@ -219,8 +219,6 @@ Plan::Plan(const Call& call, MPI_Comm comm)
   send.names = &names_of(row, Flow::read);
   receive.names = &names_of(row, Flow::write);
   if (pattern == Pattern::neighbors) is_cartesian = list_neighbors(comm, rank, receive.neighbors, send.neighbors);
-  // On a communicator with a topology, Open MPI 4 retains the datatypes of an Ialltoallw as if they were neighbours'.
-  if (!kIsMpich && kind == Kind::alltoallw) types_read = largest_degree(comm, rank);
 
   const bool scatters = row.receive.who == Who::members;
   Use& optional = scatters ? receive : send;

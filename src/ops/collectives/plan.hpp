@@ -85,7 +85,6 @@ struct Plan {
   MPI_Op op;
   int rank = 0;
   int size = 0;
-  int types_read = 0;  // MPI may look at this many entries of an array of datatypes, however many it has
   bool is_in_place = false;
   bool is_cartesian = false;
   bool has_wide_counts = false;  // the arguments are for MPI 4's _c form

@@ -39,7 +39,7 @@ bool goes_as_given(const Settings& settings, const Plan& plan, Use& use) {
 class Staged {
  public:
   // Null if the call needs none. Leaves `plan` ready to be posted.
-  static std::unique_ptr<Staged> prepare(const Settings& settings, Plan& plan, Mode mode);
+  static std::unique_ptr<Staged> prepare(const Settings& settings, Plan& plan, Mode mode, MPI_Comm comm);
 
   Device* device() const { return device_; }
   Device* device_for_mpi() const { return device_for_mpi_; }
@@ -64,11 +64,11 @@ class Staged {
   bool gives_users_memory_ = false;
 };
 
-std::unique_ptr<Staged> Staged::prepare(const Settings& settings, Plan& plan, Mode mode) {
+std::unique_ptr<Staged> Staged::prepare(const Settings& settings, Plan& plan, Mode mode, MPI_Comm comm) {
   const std::array uses{&plan.send, &plan.receive};
   const std::array is_plain{goes_as_given(settings, plan, plan.send), goes_as_given(settings, plan, plan.receive)};
   if (is_plain[0] && is_plain[1]) {
-    fit_for_mpi(plan, mode);
+    fit_for_mpi(plan, mode, comm);
     return nullptr;
   }
 
@@ -82,7 +82,7 @@ std::unique_ptr<Staged> Staged::prepare(const Settings& settings, Plan& plan, Mo
   for (std::optional<Wire>& wire : wires) {
     if (wire) wire->describe(plan);
   }
-  fit_for_mpi(plan, mode);
+  fit_for_mpi(plan, mode, comm);
 
   for (size_t side = 0; side < wires.size(); ++side) {
     if (!wires[side]) continue;
@@ -129,7 +129,7 @@ void Staged::unpack_after(const ProgramStream& order) const {
 class CollectiveRequest : public Request {
  public:
   CollectiveRequest(Communicator& comm, MPI_Comm wire, Plan& plan, gpuferry_stream stream)
-      : Request(Kind::collective, comm), staged_(Staged::prepare(comm.settings, plan, Mode::immediate)) {
+      : Request(Kind::collective, comm), staged_(Staged::prepare(comm.settings, plan, Mode::immediate, comm.handle())) {
     const ProgramStream order(stream, staged_ != nullptr ? staged_->device() : nullptr);
     if (staged_ == nullptr) {
       order.wait();
@@ -165,7 +165,7 @@ class CollectiveRequest : public Request {
 }  // namespace
 
 void run_through_mpi(Communicator& comm, Plan& plan, gpuferry_stream stream) {
-  const std::unique_ptr<Staged> staged = Staged::prepare(comm.settings, plan, Mode::blocking);
+  const std::unique_ptr<Staged> staged = Staged::prepare(comm.settings, plan, Mode::blocking, comm.handle());
   if (staged == nullptr) {
     ProgramStream(stream, nullptr).wait();
     return check_mpi(post(plan, comm.handle(), nullptr), "the MPI collective");

@@ -27,7 +27,9 @@ int64_t own_apart_from(const Plan& plan, const Use& use) {
 }
 
 // What MPI is told that the data consists of.
-const Datatype& unit_of(const Datatype& type) { return type.view_element() != nullptr ? *type.view_element() : type; }
+const Datatype& unit_of(const Datatype& type) {
+  return *(type.view_element() != nullptr ? type.view_element() : &type);
+}
 
 int64_t units_in(const Datatype& type) {
   if (type.view_element() == nullptr) return 1;
