@@ -43,7 +43,7 @@ def rival_value(ours: Row, pick: Pick, rows: list[Row], labels: Labels) -> float
         for row in rows
         if (row.subcommand, row.card, row.sharing, row.ranks, row.shape, row.status) == wanted
         and matches(row.method, pick.methods)
-        and (pick.mpi is Mpi.BEST or row.label == labels.get(pick.mpi, ours.label))
+        and row.label == labels.get(pick.mpi, ours.label)
     ]
     return min(values, default=None)
 

@@ -47,13 +47,19 @@ class Messages {
   uint32_t round_ = 0;
 };
 
+// Other processes map an allocation with large pages only if it is a multiple of this size. Every method gains alike.
+size_t allocated_for(size_t bytes) {
+  constexpr size_t kLargePage = 64 << 10;
+  return (bytes + kLargePage - 1) / kLargePage * kLargePage;
+}
+
 }  // namespace
 
 Array::Array(Device& device, int64_t bytes)
     : device_(&device),
       words_((bytes + 2 * kGuard + 7) / 8),
       background_(next_background()),
-      memory_(device.allocate(words_ * 8, Place::device)) {
+      memory_(device.allocate(allocated_for(words_ * 8), Place::device)) {
   sweep();
 }
 

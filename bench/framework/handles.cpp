@@ -43,7 +43,7 @@ void mpi(int mpi_code) {
 
 Datatype Datatype::commit(MPI_Datatype type) {
   Datatype owner;
-  owner.type_.reset(new MPI_Datatype(type), [](MPI_Datatype* handle) {
+  owner.type_ = std::shared_ptr<MPI_Datatype>(new MPI_Datatype(type), [](MPI_Datatype* handle) {
     MPI_Type_free(handle);
     delete handle;
   });

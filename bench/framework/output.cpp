@@ -50,7 +50,7 @@ Output::Output(const std::string& csv_path) {
     throw std::runtime_error(csv_path + " holds something other than results of this program");
   }
   csv_.open(csv_path, std::ios::app);
-  if (!continued) csv_ << kColumns << std::endl;
+  if (!continued) csv_ << kColumns << '\n' << std::flush;
   if (!csv_) throw std::runtime_error("cannot write " + csv_path);
 }
 

@@ -61,7 +61,7 @@ class Packing {
   }
 
   template <typename Enqueue>
-  std::function<void()> waited(Enqueue enqueue) {
+  std::function<void()> waited(const Enqueue& enqueue) {
     return [this, enqueue] {
       enqueue();
       device_.synchronize();
