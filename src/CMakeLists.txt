@@ -15,10 +15,14 @@ if(GPUFERRY_HAS_UCX)
   target_include_directories(gpuferry_core SYSTEM PRIVATE ${GPUFERRY_UCX_INCLUDE_DIR})
 endif()
 
-foreach(folder base layout device datatype support backends request protocols ops)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*/*.cpp)
-  target_sources(gpuferry_core PRIVATE ${sources})
-  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
+# Each group is one unit of the unity build.
+foreach(group base "layout;device;datatype" support "backends;request;protocols;ops")
+  list(GET group -1 unit)
+  foreach(folder IN LISTS group)
+    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*/*.cpp)
+    target_sources(gpuferry_core PRIVATE ${sources})
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${unit})
+  endforeach()
 endforeach()
 set_target_properties(gpuferry_core PROPERTIES UNITY_BUILD_MODE GROUP)
 

@@ -9,7 +9,7 @@ if(NOT DEFINED CMAKE_INSTALL_RPATH_USE_LINK_PATH)
   set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 endif()
 
-# A target's sources, or in src/ a folder's, compile as one unit, which takes a third of the time. Give
+# A target's sources, or in src/ a few folders', compile as one unit, which takes a third of the time. Give
 # -DCMAKE_UNITY_BUILD=OFF for quick rebuilds.
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set(CMAKE_UNITY_BUILD ON)

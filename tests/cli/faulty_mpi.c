@@ -17,27 +17,27 @@ static int strikes(const char* fault, const void* buffer) {
   return strstr(getenv("FAULTS"), word) != NULL;
 }
 
-int MPI_Sendrecv(const void* send, int send_count, MPI_Datatype send_type, int to, int send_tag, void* receive,
-                 int count, MPI_Datatype type, int from, int tag, MPI_Comm comm, MPI_Status* status) {
+int MPI_Sendrecv(const void* sendbuf, int sendcount, MPI_Datatype sendtype, int dest, int sendtag, void* recvbuf,
+                 int recvcount, MPI_Datatype recvtype, int source, int recvtag, MPI_Comm comm, MPI_Status* status) {
   int rank = 0;
   PMPI_Comm_rank(comm, &rank);
-  const int large = count > 100000 && type == MPI_DOUBLE;
-  if (to != rank && type == MPI_DOUBLE && strikes("peers-fail", send)) return MPI_ERR_BUFFER;
-  if (large && strikes("large-crash", send)) raise(SIGSEGV);
-  if (large && strikes("large-hang", send)) {
+  const int large = recvcount > 100000 && recvtype == MPI_DOUBLE;
+  if (dest != rank && recvtype == MPI_DOUBLE && strikes("peers-fail", sendbuf)) return MPI_ERR_BUFFER;
+  if (large && strikes("large-crash", sendbuf)) raise(SIGSEGV);
+  if (large && strikes("large-hang", sendbuf)) {
     alarm(1); /* only brings the time limit forward */
     for (;;) pause();
   }
-  const int code =
-      PMPI_Sendrecv(send, send_count, send_type, to, send_tag, receive, count, type, from, tag, comm, status);
-  if (large && rank == 1 && strikes("large-zeros", receive)) memset(receive, 0, count * sizeof(double));
+  const int code = PMPI_Sendrecv(sendbuf, sendcount, sendtype, dest, sendtag, recvbuf, recvcount, recvtype, source,
+                                 recvtag, comm, status);
+  if (large && rank == 1 && strikes("large-zeros", recvbuf)) memset(recvbuf, 0, recvcount * sizeof(double));
   return code;
 }
 
-int MPI_Iallreduce(const void* send, void* receive, int count, MPI_Datatype type, MPI_Op op, MPI_Comm comm,
+int MPI_Iallreduce(const void* sendbuf, void* recvbuf, int count, MPI_Datatype datatype, MPI_Op op, MPI_Comm comm,
                    MPI_Request* request) {
-  if (strikes("killed", receive)) raise(SIGKILL);
-  return PMPI_Iallreduce(send, receive, count, type, op, comm, request);
+  if (strikes("killed", recvbuf)) raise(SIGKILL);
+  return PMPI_Iallreduce(sendbuf, recvbuf, count, datatype, op, comm, request);
 }
 
 int MPI_Bcast(void* buffer, int count, MPI_Datatype type, int root, MPI_Comm comm) {
@@ -45,11 +45,11 @@ int MPI_Bcast(void* buffer, int count, MPI_Datatype type, int root, MPI_Comm com
   return PMPI_Bcast(buffer, count, type, root, comm);
 }
 
-int MPI_Init(int* count, char*** words) {
+int MPI_Init(int* argc, char*** argv) {
   if (strstr(getenv("FAULTS"), "no-start") != NULL) {
     fputs("PMI is not there\n", stderr);
     abort();
   }
   if (strstr(getenv("FAULTS"), "tell-gpus") != NULL) printf("sees %s\n", getenv("CUDA_VISIBLE_DEVICES"));
-  return PMPI_Init(count, words);
+  return PMPI_Init(argc, argv);
 }

@@ -2,7 +2,7 @@ set(gpu ${PROJECT_SOURCE_DIR}/src/modules/gpu)
 gpuferry_add_test_program(test_engine
   copies.cpp module.cpp scenario.cpp simulator.cpp ${gpu}/lowering.cpp ${gpu}/plan.cpp)
 target_link_libraries(test_engine PRIVATE gpuferry_core)
-set_source_files_properties(scenario.cpp simulator.cpp PROPERTIES COMPILE_OPTIONS -O1)
+gpuferry_optimize(scenario.cpp simulator.cpp)
 foreach(vendor cuda hip)
   if(TARGET gpuferry_${vendor})
     add_dependencies(test_engine gpuferry_${vendor})

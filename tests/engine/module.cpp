@@ -151,7 +151,7 @@ TEST_CASE("registered memory is pinned until it is unregistered", "[module]") {
   MODULE_OK(register_host(memory.data(), kBytes, &on_device));
   const PointerInfo info = info_of(memory.data());
   CHECK(info.kind == GPUFERRY_MEMORY_PINNED);
-  CHECK(memory.data() + info.device_shift == on_device);
+  CHECK(reinterpret_cast<uintptr_t>(memory.data()) + info.device_shift == reinterpret_cast<uintptr_t>(on_device));
   CHECK(difference(copied_by_kernel(on_device), memory) == "");
   MODULE_OK(unregister_host(memory.data()));
   CHECK(info_of(memory.data()).kind == GPUFERRY_MEMORY_HOST);

@@ -8,22 +8,32 @@ target_compile_options(gpuferry_test_idle PRIVATE -fno-sanitize=all)
 target_link_options(gpuferry_test_idle PRIVATE -fno-sanitize=all)
 target_link_libraries(gpuferry_test_idle PRIVATE ${CMAKE_DL_LIBS})
 
-add_library(gpuferry_test_harness STATIC
-  api.cpp buffer.cpp main.cpp operand.cpp random_types.cpp routes.cpp runner.cpp runtime.cpp type_model.cpp usage.cpp
-  world.cpp)
-gpuferry_target_defaults(gpuferry_test_harness)
-target_include_directories(gpuferry_test_harness PUBLIC
+# Buffers and the model of datatypes. They loop over the data, so they are optimized, and not worth ASan's time.
+add_library(gpuferry_test_models STATIC EXCLUDE_FROM_ALL
+  buffer.cpp operand.cpp random_types.cpp runtime.cpp type_model.cpp world.cpp)
+gpuferry_target_defaults(gpuferry_test_models)
+target_include_directories(gpuferry_test_models PUBLIC
   ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(gpuferry_test_harness PUBLIC MPI::MPI_C Catch2::Catch2 Threads::Threads ${CMAKE_DL_LIBS})
-target_compile_definitions(gpuferry_test_harness PUBLIC CATCH2_MAJOR=${Catch2_VERSION_MAJOR})
-# Only what loops over the data is worth the time that optimizing takes.
-target_compile_options(gpuferry_test_harness PRIVATE -O0)
-set_source_files_properties(buffer.cpp operand.cpp type_model.cpp PROPERTIES COMPILE_OPTIONS -O1)
-# Checking Catch2 and the models would double the time of a sanitizer's run.
-set_property(SOURCE buffer.cpp operand.cpp type_model.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=address,undefined)
-set_property(SOURCE runner.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
-set_target_properties(gpuferry_test_harness PROPERTIES UNITY_BUILD OFF) # Each program links only what it uses.
-add_dependencies(gpuferry_test_harness gpuferry_emulated)
+target_link_libraries(gpuferry_test_models PUBLIC MPI::MPI_C Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(gpuferry_test_models PRIVATE -O1 -fno-sanitize=address,undefined)
+add_dependencies(gpuferry_test_models gpuferry_emulated)
+
+# Catch2 itself, and main.
+add_library(gpuferry_test_main STATIC EXCLUDE_FROM_ALL runner.cpp main.cpp)
+gpuferry_target_defaults(gpuferry_test_main)
+target_link_libraries(gpuferry_test_main PUBLIC gpuferry_test_models Catch2::Catch2)
+target_compile_definitions(gpuferry_test_main PUBLIC CATCH2_MAJOR=${Catch2_VERSION_MAJOR})
+target_compile_options(gpuferry_test_main PRIVATE -O0 -fno-sanitize=all)
+set_target_properties(gpuferry_test_main PROPERTIES UNITY_BUILD OFF) # A program may have a main of its own.
+
+# The helpers for tests of the C interface.
+add_library(gpuferry_test_harness STATIC EXCLUDE_FROM_ALL api.cpp routes.cpp usage.cpp)
+gpuferry_test_defaults(gpuferry_test_harness)
+target_link_libraries(gpuferry_test_harness PUBLIC gpuferry_test_main)
+if(CMAKE_UNITY_BUILD)
+  target_precompile_headers(gpuferry_test_harness PRIVATE harness.hpp <algorithm> <atomic> <chrono> <cstring>
+    <filesystem> <fstream> <functional> <map> <memory> <mutex> <numeric> <optional> <set> <span> <thread>)
+endif()
 
 # The tests' own calls to a GPU runtime: lib/gpuferry/libgpuferry_test_<vendor>.so.
 function(gpuferry_add_test_runtime vendor runtime_library)
@@ -34,7 +44,7 @@ function(gpuferry_add_test_runtime vendor runtime_library)
     ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${target} PRIVATE ${runtime_library} ${CMAKE_DL_LIBS})
   set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/gpuferry)
-  add_dependencies(gpuferry_test_harness ${target})
+  add_dependencies(gpuferry_test_models ${target})
 endfunction()
 
 if(GPUFERRY_HAS_CUDA)

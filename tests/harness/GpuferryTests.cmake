@@ -1,18 +1,33 @@
+# The options of all that shares the harness's precompiled header.
+function(gpuferry_test_defaults target)
+  gpuferry_target_defaults(${target})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  target_compile_options(${target} PRIVATE -O0 -fPIC)
+endfunction()
+
+# gpuferry_optimize(<sources>...), for those of a test program that loop over data.
+function(gpuferry_optimize)
+  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
+endfunction()
+
 # gpuferry_add_test_program(<target> <sources>...)
 # A Catch2 program with the harness's main. Link it to gpuferry or to gpuferry_core.
 function(gpuferry_add_test_program target)
   add_executable(${target} ${ARGN})
-  gpuferry_target_defaults(${target})
-  target_compile_options(${target} PRIVATE -O0)
+  gpuferry_test_defaults(${target})
+  add_dependencies(test_programs ${target})
+  if(CMAKE_UNITY_BUILD)
+    target_precompile_headers(${target} REUSE_FROM gpuferry_test_harness)
+  endif()
   target_link_options(${target} PRIVATE LINKER:--no-as-needed)
   target_link_libraries(${target} PRIVATE gpuferry_test_idle gpuferry_test_harness)
 endfunction()
 
 # gpuferry_add_test(<name> COMMAND <target or program> <arguments>... [RANKS <counts>...] [GPU]
 #                   [ENVIRONMENT <NAME=value>...] [LABELS <labels>...] [TIMEOUT <seconds>])
-# Registers <name>.np<count> for each count, or <name> with no launcher, on the emulated device. GPU adds a twin of
-# each, <...>.gpu with the label "gpu" and GPUFERRY_DEVICE=auto. Exit status 77 is a skip, and so is
-# a twin that finds no device to allocate on.
+# Registers <name>.np<count> for each count, or <name> with no launcher, on the emulated device. In a build with a GPU
+# module, GPU adds a twin of each, <...>.gpu with the label "gpu" and GPUFERRY_DEVICE=auto. Exit status 77 is a skip,
+# and so is a twin that finds no device to allocate on.
 function(gpuferry_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg GPU TIMEOUT "COMMAND;RANKS;ENVIRONMENT;LABELS")
   if(NOT arg_TIMEOUT)
@@ -27,7 +42,8 @@ function(gpuferry_add_test name)
     OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_mpi_yield_when_idle=1
     OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
     OMPI_MCA_hwloc_base_binding_policy=none PRTE_MCA_hwloc_default_binding_policy=none
-    OMPI_MCA_btl_tcp_if_include=lo OMPI_MCA_oob_tcp_if_include=lo UCX_NET_DEVICES=lo)
+    OMPI_MCA_btl_tcp_if_include=lo OMPI_MCA_oob_tcp_if_include=lo UCX_NET_DEVICES=lo
+    OMPI_MCA_odls_base_sigkill_timeout=0)
 
   if(NOT arg_RANKS)
     gpuferry_add_test_on_devices(${name} ${program})
@@ -50,7 +66,7 @@ function(gpuferry_add_test_on_devices name)
   set_property(TEST ${name} PROPERTY ENVIRONMENT_MODIFICATION
     "ASAN_OPTIONS=string_append::verify_asan_link_order=0"
     "TSAN_OPTIONS=string_append::history_size=7:suppressions='${suppressions}'")
-  if(arg_GPU)
+  if(arg_GPU AND (GPUFERRY_HAS_CUDA OR GPUFERRY_HAS_HIP))
     add_test(NAME ${name}.gpu COMMAND ${ARGN} ${arg_COMMAND})
     set_tests_properties(${name}.gpu PROPERTIES TIMEOUT ${arg_TIMEOUT} SKIP_RETURN_CODE 77 LABELS "gpu;${arg_LABELS}"
       SKIP_REGULAR_EXPRESSION "gpuferry_malloc: there is no device"

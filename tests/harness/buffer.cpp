@@ -42,7 +42,7 @@ class Blocks {
 
   std::mutex mutex_;
   std::map<std::pair<gpuferry_memory, size_t>, std::vector<uint8_t*>> idle_;
-} blocks;
+} free_blocks;
 
 bool is_kept(gpuferry_memory kind) { return !is_emulated() && kind != GPUFERRY_MEMORY_DEVICE; }
 
@@ -81,7 +81,7 @@ Buffer::Buffer(gpuferry_memory kind, const Bytes& contents, size_t misalignment)
   if (kind == GPUFERRY_MEMORY_HOST) {
     base_ = new uint8_t[total];
   } else if (is_kept(kind)) {
-    base_ = blocks.take(kind, total);
+    base_ = free_blocks.take(kind, total);
   } else {
     RUNTIME(malloc, total, kind, reinterpret_cast<void**>(&base_));
   }
@@ -100,7 +100,7 @@ Buffer::~Buffer() {
   if (kind_ == GPUFERRY_MEMORY_HOST) {
     delete[] base_;
   } else if (is_kept(kind_)) {
-    blocks.give_back(kind_, before_ + size_ + kGuardBytes, base_);
+    free_blocks.give_back(kind_, before_ + size_ + kGuardBytes, base_);
   } else {
     release_quietly([&] { RUNTIME(free, base_, before_ + size_ + kGuardBytes, kind_); });
   }

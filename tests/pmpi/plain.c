@@ -75,7 +75,7 @@ static void send_modes(void) {
 static void complete(int way, MPI_Request* requests, int* reports, int* tags) {
   MPI_Status statuses[4];
   int indices[4] = {0, 1, 2, 3};
-  for (int left = 4, turn = 0; left > 0; ++turn) {
+  for (int left = 4; left > 0;) {
     int flag = 1;
     int count = 4;
     if (way == 0) MPI_Waitall(4, requests, statuses);

@@ -1,6 +1,6 @@
 gpuferry_add_test_program(test_stress faults.cpp growth.cpp stress.cpp traffic.cpp workspace.cpp)
 target_link_libraries(test_stress PRIVATE gpuferry)
-set_source_files_properties(workspace.cpp PROPERTIES COMPILE_OPTIONS -O1)
+gpuferry_optimize(workspace.cpp)
 
 gpuferry_add_test(stress COMMAND test_stress RANKS 3 GPU)
 gpuferry_add_test(stress.aware COMMAND test_stress RANKS 4
