@@ -1,5 +1,6 @@
 find_package(Catch2 REQUIRED)
 include(GpuferryTests.cmake)
+add_subdirectory(stand_ins)
 
 # Loaded ahead of MPI, so that a rank with nothing to do leaves its core to the others.
 add_library(gpuferry_test_idle SHARED idle.cpp)
