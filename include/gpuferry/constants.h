@@ -3,7 +3,7 @@
 #define GPUFERRY_CONSTANTS_H
 
 #define GPUFERRY_VERSION_MAJOR 0
-#define GPUFERRY_VERSION_MINOR 1
+#define GPUFERRY_VERSION_MINOR 2
 #define GPUFERRY_VERSION_PATCH 0
 
 #define GPUFERRY_API __attribute__((visibility("default")))

@@ -1,7 +1,7 @@
 # rattler-build build --recipe packaging/conda/recipe.yaml
 # One package for each MPI of variants.yaml, and gpuferry-cuda, which adds its module to either.
 context:
-  version: 0.1.0
+  version: 0.2.0
 
 recipe:
   name: gpuferry
