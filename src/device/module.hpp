@@ -11,7 +11,7 @@
 namespace gpuferry {
 
 // Raise it with any change to this file or to the plain data in layout/.
-constexpr uint32_t kModuleInterface = 5;
+constexpr uint32_t kModuleInterface = 6;
 constexpr uint32_t kRelease = GPUFERRY_VERSION_MAJOR * 10000 + GPUFERRY_VERSION_MINOR * 100 + GPUFERRY_VERSION_PATCH;
 
 // After anything but `ok`, Module::last_error names the cause.
@@ -20,6 +20,7 @@ enum class Status : int32_t { ok, no_memory, unsupported, failed };
 using StreamHandle = void*;
 using EventHandle = void*;
 using ContextHandle = void*;
+using GraphHandle = void*;
 
 // What memory, streams and events belong to. A program may have several on one device.
 struct GpuContext {
@@ -133,6 +134,12 @@ struct Module {
   Status (*destroy_event)(EventHandle event);
   Status (*record_event)(EventHandle event, StreamHandle stream);
   Status (*query_event)(EventHandle event, bool* done);
+
+  // Only for `gpuferry selftest`, which has no GPU runtime of its own. A capture that fails has ended too.
+  Status (*begin_capture)(StreamHandle stream);
+  Status (*end_capture)(StreamHandle stream, GraphHandle* graph);
+  Status (*launch_graph)(GraphHandle graph, StreamHandle stream);
+  Status (*destroy_graph)(GraphHandle graph);
 
   // Enqueued. The copy engine takes any memory; pageable memory may be reused on return only if it is the source.
   Status (*copy_rows)(const Rows* rows, StreamHandle stream);

@@ -37,9 +37,12 @@ class Selftest(Case):
             ("protocol=shared", pairs[:3]),
             ("protocol=pipelined", pairs[3:]),
             ("backend=staged", pairs),
+            ("on a stream", pairs),
             ("drop-in", pairs),
         ]:
             self.assertEqual(table[way], {pair: "ok" if pair in serves else "ok, another way" for pair in pairs}, way)
+        # A sum needs peer access, and a broadcast one node.
+        self.assertEqual(list(table["in a graph"].values()), ["ok", "ok", "ok, 1 not captured", "ok, 2 not captured"])
         self.assertRegex(text, r"Passed: \d+ trials right, 0 wrong")
 
     def test_the_page_of_speeds_names_the_ways(self):

@@ -20,7 +20,7 @@ Gpu take_own_gpu() {
     const LoadedLibrary library = LoadedLibrary::named(concat("libgpuferry_", vendor, ".so").c_str());
     const Module& module = *library.find<std::remove_pointer_t<ModuleEntry>>(kModuleEntryName)();
     const auto device = static_cast<int32_t>(rank_on_node() % count);
-    Gpu gpu{module.vendor, {}};
+    Gpu gpu{module, {}};
     uintptr_t earlier_context = 0;
     if (module.describe(device, &gpu.info) != Status::ok || module.enter({device}, &earlier_context) != Status::ok)
       throw std::runtime_error(concat("cannot use ", vendor, " device ", device, ": ", module.last_error()));

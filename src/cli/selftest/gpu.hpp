@@ -10,7 +10,7 @@
 namespace gpuferry::cli::selftest {
 
 struct Gpu {
-  gpuferry_vendor vendor;
+  const Module& module;
   DeviceInfo info;
 };
 

@@ -38,16 +38,19 @@ void start_again_with_drop_in(const Arguments& arguments) {
 
 std::string cell_of(const Tally& tally) {
   if (tally.failed != 0) return styled(Style::red, "FAILED");
+  if (tally.passed == 0 && tally.not_captured != 0) return styled(Style::yellow, "not captured");
   if (tally.passed == 0) return tally.skipped == 0 ? "no such memory" : styled(Style::yellow, "skipped");
   if (tally.took_another_way) return styled(Style::yellow, "ok, another way");
-  return styled(Style::green, "ok") + (tally.skipped != 0 ? concat(", ", tally.skipped, " skipped") : "");
+  return styled(Style::green, "ok") + (tally.skipped != 0 ? concat(", ", tally.skipped, " skipped") : "") +
+         (tally.not_captured != 0 ? concat(", ", tally.not_captured, " not captured") : "");
 }
 
-void try_on_all_ranks(const std::vector<Way>& ways, const std::vector<Arrays>& memories, Results& results) {
+void try_on_all_ranks(const std::vector<Way>& ways, const std::vector<Arrays>& memories, Stream& stream,
+                      Results& results) {
   for (const Arrays& arrays : memories) results.of_all_ranks[0].emplace_back(name_of(arrays.kind));
   for (const Way& way : ways) {
     if (rank_in(MPI_COMM_WORLD) == 0) std::fprintf(stderr, "Trying %s\n", way.name().c_str());
-    Connection connection(way, MPI_COMM_WORLD);
+    Connection connection(way, MPI_COMM_WORLD, &stream);
     results.of_all_ranks.push_back({way.name()});
     for (const Arrays& arrays : memories) {
       const Tally tally = run_trials(connection, arrays);
@@ -57,14 +60,14 @@ void try_on_all_ranks(const std::vector<Way>& ways, const std::vector<Arrays>& m
   }
 }
 
-void try_on_pairs(const std::vector<Way>& ways, const Arrays& arrays, Results& results) {
+void try_on_pairs(const std::vector<Way>& ways, const Arrays& arrays, Stream& stream, Results& results) {
   for (const Way& way : ways) results.of_pairs.push_back({way.name()});
   for (const Pair& pair : results.topology.pairs) {
     if (rank_in(MPI_COMM_WORLD) == 0) std::fprintf(stderr, "Trying %s\n", pair.kind);
     std::vector<Tally> tallies(ways.size());
     pair.run([&](MPI_Comm two) {
       for (size_t way = 0; way < ways.size(); ++way) {
-        Connection connection(ways[way], two);
+        Connection connection(ways[way], two, &stream);
         tallies[way] = run_trials(connection, arrays);
       }
     });
@@ -97,8 +100,11 @@ void print_results(const Results& results, gpuferry_vendor vendor) {
     std::puts(
         "\nSkipped: there is no evidence that this MPI takes that memory in that operation. See `gpuferry info`.");
   }
+  if (tally.not_captured != 0) {
+    std::puts("\nNot captured: between these ranks a graph cannot hold that operation. See streams.md in the manual.");
+  }
   std::printf("\n%s: %d trials right, %d wrong, %d skipped.\n", tally.failed == 0 ? "Passed" : "FAILED", tally.passed,
-              tally.failed, tally.skipped);
+              tally.failed, tally.skipped + tally.not_captured);
 }
 
 int run_selftest(const Arguments& arguments) {
@@ -110,20 +116,21 @@ int run_selftest(const Arguments& arguments) {
   std::vector<Arrays> memories;
   Results results;
   try {
-    for (const gpuferry_memory kind : kDeviceKinds) memories.emplace_back(gpu.vendor, kind);
+    for (const gpuferry_memory kind : kDeviceKinds) memories.emplace_back(gpu.module.vendor, kind);
     results.topology = survey(gpu, memories.front());
     results.tally = results.topology.tally;
     const bool has_pipelines =
         !on_any_rank(threads != MPI_THREAD_MULTIPLE, MPI_COMM_WORLD) && results.topology.has_several_nodes();
     const std::vector<Way> ways = list_ways(has_pipelines, has_drop_in());
-    try_on_all_ranks(ways, memories, results);
-    if (size_of(MPI_COMM_WORLD) > 2) try_on_pairs(ways, memories.front(), results);
-    if (arguments.has("speed")) results.speeds = measure_speeds(results.topology.pairs, ways, gpu.vendor);
+    Stream stream = stream_for_trials(gpu);
+    try_on_all_ranks(ways, memories, stream, results);
+    if (size_of(MPI_COMM_WORLD) > 2) try_on_pairs(ways, memories.front(), stream, results);
+    if (arguments.has("speed")) results.speeds = measure_speeds(results.topology.pairs, ways, gpu.module.vendor);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "gpuferry selftest: %s\n", error.what());
     MPI_Abort(MPI_COMM_WORLD, kExitFailure);  // The other ranks would wait for this one.
   }
-  if (rank_in(MPI_COMM_WORLD) == 0) print_results(results, gpu.vendor);
+  if (rank_in(MPI_COMM_WORLD) == 0) print_results(results, gpu.module.vendor);
   std::fflush(stdout);  // A launcher may end this rank as soon as another has failed.
   MPI_Finalize();
   return results.tally.failed == 0 ? 0 : kExitFailure;
@@ -131,7 +138,7 @@ int run_selftest(const Arguments& arguments) {
 
 const Registration selftest_command({
     .name = "selftest",
-    .summary = "Move and compare data by every back end and protocol, on this MPI and these GPUs",
+    .summary = "Move and compare data in every way, on this MPI and these GPUs",
     .details = "Start it as you start your programs: `mpiexec -n 8 gpuferry selftest`. Alone, it sends to itself.\n"
                "The ranks of a node take the GPUs that they see in turn.\n"
                "Each cell stands for sends, broadcasts and sums of several sizes, contiguous and strided.\n"

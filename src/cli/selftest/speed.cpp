@@ -126,9 +126,9 @@ std::array<std::vector<Timing>, kSizes.size()> time_pair(const Pair& pair, const
 }  // namespace
 
 Speeds measure_speeds(const std::vector<Pair>& pairs, const std::vector<Way>& ways, gpuferry_vendor vendor) {
-  // Zero copy asks more of a program, so `auto` could not choose it.
+  // Zero copy asks more of a program, so `auto` could not choose it. Nor can it choose who waits.
   std::vector<Way> timed = ways;
-  std::erase_if(timed, [](const Way& way) { return way.zero_copy; });
+  std::erase_if(timed, [](const Way& way) { return way.zero_copy || way.completion != Way::Completion::on_host; });
   std::vector<std::string> columns;
   for (const Way& way : timed) {
     if (way.choice == "auto") columns.push_back(way.name());

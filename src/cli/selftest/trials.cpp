@@ -31,28 +31,39 @@ constexpr std::array kTrials{
     Trial{GPUFERRY_OPERATION_REDUCTION, 1},      Trial{GPUFERRY_OPERATION_NONBLOCKING_REDUCTION, 1},
 };
 
-// Runs one operation. Returns the rank whose data must have arrived, or MPI_ANY_SOURCE for the sum of all.
-int communicate(Connection& connection, const Trial& trial, const Arrays& arrays, int count, MPI_Datatype type) {
+bool is_blocking(const Trial& trial) {
+  return trial.operation == GPUFERRY_OPERATION_COLLECTIVE || trial.operation == GPUFERRY_OPERATION_REDUCTION;
+}
+
+// The rank whose data must arrive here: MPI_PROC_NULL for none, or MPI_ANY_SOURCE for the sum of all.
+int origin_of(const Connection& connection, const Trial& trial) {
+  switch (trial.operation) {
+    case GPUFERRY_OPERATION_POINT_TO_POINT:
+      return (connection.rank() + connection.size() - trial.distance) % connection.size();
+    case GPUFERRY_OPERATION_REDUCTION:
+    case GPUFERRY_OPERATION_NONBLOCKING_REDUCTION:
+      return MPI_ANY_SOURCE;
+    default:
+      return connection.rank() == 0 ? MPI_PROC_NULL : 0;
+  }
+}
+
+void communicate(Connection& connection, const Trial& trial, const Arrays& arrays, int count, MPI_Datatype type) {
   const int rank = connection.rank();
-  const int ranks = connection.size();
   const Connection::Data out{arrays.from(), count, type};
   const Connection::Data in{arrays.to(), count, type};
-  int origin = rank == 0 ? MPI_PROC_NULL : 0;
   if (trial.operation == GPUFERRY_OPERATION_POINT_TO_POINT) {
-    origin = (rank + ranks - trial.distance) % ranks;
-    connection.start_receive(in, origin);
-    connection.start_send(out, (rank + trial.distance) % ranks);
+    connection.start_receive(in, origin_of(connection, trial));
+    connection.start_send(out, (rank + trial.distance) % connection.size());
   } else if (trial.operation == GPUFERRY_OPERATION_COLLECTIVE) {
     connection.broadcast(rank == 0 ? out : in);
   } else if (trial.operation == GPUFERRY_OPERATION_NONBLOCKING_COLLECTIVE) {
     connection.start_broadcast(rank == 0 ? out : in);
   } else {
-    origin = MPI_ANY_SOURCE;
     trial.operation == GPUFERRY_OPERATION_REDUCTION ? connection.sum(out.address, in)
                                                     : connection.start_sum(out.address, in);
   }
   connection.finish();
-  return origin;
 }
 
 // It differs from that of every earlier message of these ranks. Collective.
@@ -72,11 +83,19 @@ bool arrives_intact(Connection& connection, const Trial& trial, const Arrays& ar
   const size_t bytes = values.size() * sizeof(double);
   check(gpuferry_memcpy(arrays.to(), values.data(), bytes));
   for (size_t at = 0; at < values.size(); ++at) values[at] = serial + static_cast<double>(at) + rank;
-  check(gpuferry_memcpy(arrays.from(), values.data(), bytes));
 
-  const int origin = communicate(connection, trial, arrays, count, element);
+  if (Stream* const stream = connection.stream) {
+    stream->upload(arrays.from(), values);
+    connection.way.completion == Way::Completion::in_graph ? stream->launch_graph()
+                                                           : communicate(connection, trial, arrays, count, element);
+    stream->download(values, arrays.to());
+  } else {
+    check(gpuferry_memcpy(arrays.from(), values.data(), bytes));
+    communicate(connection, trial, arrays, count, element);
+    check(gpuferry_memcpy(values.data(), arrays.to(), bytes));
+  }
 
-  check(gpuferry_memcpy(values.data(), arrays.to(), bytes));
+  const int origin = origin_of(connection, trial);
   for (int at = 0; at < count * kGapStride; ++at) {
     double expected = origin == MPI_ANY_SOURCE ? ranks * (serial + at + (ranks - 1) / 2) : serial + at + origin;
     if (origin == MPI_PROC_NULL || at % trial.stride != 0 || at >= count * trial.stride) expected = kUntouched;
@@ -101,18 +120,24 @@ Tally run_trial(Connection& connection, const Trial& trial, const Arrays& arrays
   MPI_Datatype gapped = MPI_DATATYPE_NULL;
   MPI_Type_create_resized(MPI_DOUBLE, 0, kGapStride * sizeof(double), &gapped);
   MPI_Type_commit(&gapped);
+  const MPI_Datatype element = trial.stride == 1 ? MPI_DOUBLE : gapped;
+  const bool is_in_graph = connection.way.completion == Way::Completion::in_graph;
   bool intact = true;
+  bool is_captured = true;
   for (const int wanted : kCounts) {
     const int count = arrays.vendor == GPUFERRY_VENDOR_EMULATED ? std::min(wanted, kMostEmulated) : wanted;
     // An MPI's own datatype engine may copy block by block: a millisecond each, where ranks take turns on a GPU.
     if (count != kCounts.front() && gives_datatype) continue;
-    const int rounds = trial.operation == GPUFERRY_OPERATION_POINT_TO_POINT ? kRepeats : 1;
-    for (int round = 0; round < rounds; ++round) {
-      intact &= arrives_intact(connection, trial, arrays, count, trial.stride == 1 ? MPI_DOUBLE : gapped);
+    if (is_in_graph && !connection.capture([&] { communicate(connection, trial, arrays, count, element); })) {
+      is_captured = false;
+      continue;
     }
+    const int rounds = is_in_graph || trial.operation == GPUFERRY_OPERATION_POINT_TO_POINT ? kRepeats : 1;
+    for (int round = 0; round < rounds; ++round) intact &= arrives_intact(connection, trial, arrays, count, element);
   }
   MPI_Type_free(&gapped);
-  return on_any_rank(!intact, connection.comm()) ? Tally{.failed = 1} : Tally{.passed = 1};
+  if (on_any_rank(!intact, connection.comm())) return {.failed = 1};
+  return is_captured ? Tally{.passed = 1} : Tally{.not_captured = 1};
 }
 
 }  // namespace
@@ -123,6 +148,8 @@ Arrays::Arrays(gpuferry_vendor of, gpuferry_memory wanted)
 }
 
 double* Arrays::to() const { return from() + kRoom; }
+
+Stream stream_for_trials(const Gpu& gpu) { return {gpu.module, kRoom}; }
 
 bool is_safe(const Connection& connection, gpuferry_operation operation, gpuferry_vendor vendor, gpuferry_memory kind) {
   const std::string& choice = connection.way.choice;
@@ -136,7 +163,9 @@ bool is_safe(const Connection& connection, gpuferry_operation operation, gpuferr
 Tally run_trials(Connection& connection, const Arrays& arrays) {
   Tally tally;
   if (arrays.memory == nullptr) return tally;
-  for (const Trial& trial : kTrials) tally.add(run_trial(connection, trial, arrays));
+  for (const Trial& trial : kTrials) {
+    if (connection.stream == nullptr || !is_blocking(trial)) tally.add(run_trial(connection, trial, arrays));
+  }
   const Way& way = connection.way;
   if (way.choice == "auto" || !is_safe(connection, GPUFERRY_OPERATION_POINT_TO_POINT, arrays.vendor, arrays.kind))
     return tally;

@@ -19,14 +19,20 @@ struct Arrays {
   Memory memory;  // null if some rank has no such memory
 };
 
+// A stream that can copy as much as a trial moves.
+Stream stream_for_trials(const Gpu& gpu);
+
 // Counts trials. It is plain data, and the same on all ranks that took part.
 struct Tally {
   int passed = 0;
   int failed = 0;
   int skipped = 0;
+  int not_captured = 0;
   bool took_another_way = false;
 
-  void add(const Tally& more) { *this = {passed + more.passed, failed + more.failed, skipped + more.skipped}; }
+  void add(const Tally& more) {
+    *this = {passed + more.passed, failed + more.failed, skipped + more.skipped, not_captured + more.not_captured};
+  }
 };
 
 // Whether a forced back end would give MPI only what there is evidence for. Collective.

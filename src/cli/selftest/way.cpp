@@ -26,6 +26,7 @@ std::map<std::string, int64_t> count_messages() {
 
 std::string Way::name() const {
   if (entrance == Entrance::drop_in) return "drop-in";
+  if (completion != Completion::on_host) return completion == Completion::on_stream ? "on a stream" : "in a graph";
   return concat(entrance == Entrance::fast ? "protocol=" : "backend=", choice, zero_copy ? " zero_copy=1" : "");
 }
 
@@ -35,15 +36,19 @@ std::vector<Way> list_ways(bool has_pipelines, bool has_drop_in) {
                         {fast, "inline"}, {fast, "peer"},       {fast, "peer", true}, {fast, "shared"}};
   if (has_pipelines) ways.push_back({fast, "pipelined"});
   ways.push_back({fast, "whole"});
+  for (const auto completion : {Way::Completion::on_stream, Way::Completion::in_graph})
+    ways.push_back({fast, "auto", false, completion});
   if (has_drop_in) ways.push_back({drop_in});
   return ways;
 }
 
-Connection::Connection(Way taken, MPI_Comm parent) : way(std::move(taken)) {
+Connection::Connection(Way taken, MPI_Comm parent, Stream* for_completion)
+    : way(std::move(taken)), stream(way.completion == Way::Completion::on_host ? nullptr : for_completion) {
   if (way.entrance == Way::Entrance::fast) {
     check(gpuferry_comm_dup(parent, MPI_INFO_NULL, comm_.to_fill()));
     check(gpuferry_comm_set(comm(), "protocol", way.choice.c_str()));
     check(gpuferry_comm_set(comm(), "zero_copy", way.zero_copy ? "1" : "0"));
+    if (way.completion == Way::Completion::in_graph) MPI_Comm_set_errhandler(comm(), MPI_ERRORS_RETURN);
   } else if (is_plain()) {
     MPI_Comm_dup(parent, comm_.to_fill());
   } else {
@@ -80,34 +85,59 @@ void Connection::sum(const void* terms, const Data& result) const {
 
 void Connection::start_send(const Data& data, int to) {
   const auto [address, count, type] = data;
-  check(is_plain() ? MPI_Isend(address, count, type, to, 0, comm(), &plain_requests_.emplace_back())
-                   : gpuferry_isend(address, count, type, to, 0, comm(), nullptr, &requests_.emplace_back()));
+  check_unless_refused(
+      is_plain() ? MPI_Isend(address, count, type, to, 0, comm(), &plain_requests_.emplace_back())
+                 : gpuferry_isend(address, count, type, to, 0, comm(), stream_handle(), &requests_.emplace_back()));
 }
 
 void Connection::start_receive(const Data& data, int from) {
   const auto [address, count, type] = data;
-  check(is_plain() ? MPI_Irecv(address, count, type, from, 0, comm(), &plain_requests_.emplace_back())
-                   : gpuferry_irecv(address, count, type, from, 0, comm(), nullptr, &requests_.emplace_back()));
+  check_unless_refused(
+      is_plain() ? MPI_Irecv(address, count, type, from, 0, comm(), &plain_requests_.emplace_back())
+                 : gpuferry_irecv(address, count, type, from, 0, comm(), stream_handle(), &requests_.emplace_back()));
 }
 
 void Connection::start_broadcast(const Data& data) {
   const auto [address, count, type] = data;
-  check(is_plain() ? MPI_Ibcast(address, count, type, 0, comm(), &plain_requests_.emplace_back())
-                   : gpuferry_ibcast(address, count, type, 0, comm(), nullptr, &requests_.emplace_back()));
+  check_unless_refused(
+      is_plain() ? MPI_Ibcast(address, count, type, 0, comm(), &plain_requests_.emplace_back())
+                 : gpuferry_ibcast(address, count, type, 0, comm(), stream_handle(), &requests_.emplace_back()));
 }
 
 void Connection::start_sum(const void* terms, const Data& result) {
   const auto [address, count, type] = result;
-  check(is_plain()
-            ? MPI_Iallreduce(terms, address, count, type, MPI_SUM, comm(), &plain_requests_.emplace_back())
-            : gpuferry_iallreduce(terms, address, count, type, MPI_SUM, comm(), nullptr, &requests_.emplace_back()));
+  check_unless_refused(
+      is_plain() ? MPI_Iallreduce(terms, address, count, type, MPI_SUM, comm(), &plain_requests_.emplace_back())
+                 : gpuferry_iallreduce(terms, address, count, type, MPI_SUM, comm(), stream_handle(),
+                                       &requests_.emplace_back()));
 }
 
 void Connection::finish() {
   for (MPI_Request& request : plain_requests_) MPI_Wait(&request, MPI_STATUS_IGNORE);
-  check(gpuferry_waitall(static_cast<int>(requests_.size()), requests_.data(), MPI_STATUSES_IGNORE));
+  if (stream == nullptr) {
+    check(gpuferry_waitall(static_cast<int>(requests_.size()), requests_.data(), MPI_STATUSES_IGNORE));
+  } else {
+    for (gpuferry_request& request : requests_)
+      check_unless_refused(gpuferry_wait_enqueue(&request, stream->get(), MPI_STATUS_IGNORE));
+  }
   plain_requests_.clear();
   requests_.clear();
+}
+
+bool Connection::capture(const std::function<void()>& transfer) {
+  is_refused_ = false;
+  stream->begin_capture();
+  transfer();
+  is_refused_ ? stream->abandon_capture() : stream->end_capture();
+  return !on_any_rank(is_refused_, comm());
+}
+
+void Connection::check_unless_refused(int code) {
+  if (way.completion == Way::Completion::in_graph && code == GPUFERRY_ERROR_UNSUPPORTED) {
+    is_refused_ = true;
+  } else {
+    check(code);
+  }
 }
 
 // Only the receiver knows: a send may be complete before its message steps down.

@@ -183,6 +183,17 @@ void add_stream_calls(Module& module) {
   module.kernels_can_wait = true;
 }
 
+void add_graph_calls(Module& module) {
+  module.begin_capture = [](StreamHandle stream) { return entered([&](int32_t) { begin_capture(stream); }); };
+  module.end_capture = [](StreamHandle stream, GraphHandle* graph) {
+    return entered([&](int32_t) { *graph = end_capture(stream); });
+  };
+  module.launch_graph = [](GraphHandle graph, StreamHandle stream) {
+    return entered([&](int32_t) { launch_graph(graph, stream); });
+  };
+  module.destroy_graph = [](GraphHandle graph) { return entered([&](int32_t) { destroy_graph(graph); }); };
+}
+
 void add_ordering_calls(Module& module) {
   module.enqueue_gate = [](const FlagGate* gate, StreamHandle stream) {
     return entered([&](int32_t context) {
@@ -211,6 +222,7 @@ Module make_module() {
   add_device_calls(module);
   add_memory_calls(module);
   add_stream_calls(module);
+  add_graph_calls(module);
   add_ordering_calls(module);
   return module;
 }

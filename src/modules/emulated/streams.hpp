@@ -39,7 +39,6 @@ void follow_stream(StreamHandle stream, StreamHandle earlier);
 int64_t count_handles();
 void destroy_handles(int32_t context);
 
-using GraphHandle = void*;
 void begin_capture(StreamHandle stream);
 GraphHandle end_capture(StreamHandle stream);
 // `owner` lives until the graph that is being captured, and all its launches, are gone.

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "modules/gpu/combine.hpp"
+#include "modules/gpu/graphs.hpp"
 #include "modules/gpu/handshake.hpp"
 #include "modules/gpu/kernels.hpp"
 #include "modules/gpu/kernels/catalog.hpp"
@@ -84,6 +85,10 @@ constexpr Module kModule{
     .destroy_event = destroy_event,
     .record_event = record_event,
     .query_event = query_event,
+    .begin_capture = begin_capture,
+    .end_capture = end_capture,
+    .launch_graph = launch_graph,
+    .destroy_graph = destroy_graph,
     .copy_rows = copy_rows,
     .launch = launch,
     .launch_with_handshake = launch_with_handshake,
