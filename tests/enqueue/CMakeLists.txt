@@ -8,11 +8,12 @@ gpuferry_add_test(enqueue.apart COMMAND test_enqueue [any-placement],[between-no
 gpuferry_add_test(enqueue.nodes COMMAND test_enqueue [any-placement] RANKS 4
   ENVIRONMENT TEST_THREADS=1 GPUFERRY_RANKS_PER_NODE=2 TEST_ROUTES=fast-auto LABELS threads)
 
-gpuferry_add_test_program(test_enqueue_stress faults.cpp model.cpp random.cpp)
+gpuferry_add_test_program(test_enqueue_stress faults.cpp model.cpp random.cpp soak.cpp)
 target_link_libraries(test_enqueue_stress PRIVATE gpuferry)
 gpuferry_add_test(enqueue.random COMMAND test_enqueue_stress [random] RANKS 2 4 GPU)
 gpuferry_add_test(enqueue.random.turns COMMAND test_enqueue_stress [random-turns] RANKS 3)
 gpuferry_add_test(enqueue.random.no_ipc COMMAND test_enqueue_stress [random-no-ipc] RANKS 3)
 gpuferry_add_test(enqueue.random.threads COMMAND test_enqueue_stress [random-threads] RANKS 2 GPU
   ENVIRONMENT TEST_THREADS=1 LABELS threads)
+gpuferry_add_test(enqueue.soak COMMAND test_enqueue_stress [soak] RANKS 2 GPU)
 gpuferry_add_test(enqueue.faults COMMAND test_enqueue_stress [faults] RANKS 2)

@@ -208,9 +208,11 @@ void RandomProgram::perform(Routine& routine) {
   }
   for (const Operation& each : routine.operations) {
     const bool is_message = each.kind == Operation::Kind::message;
-    if (!is_message || each.sends(world_rank())) slots_[each.from].last_user = completing;
-    if (!is_message || each.sends((world_rank() + world_size() - each.shift) % world_size()))
-      slots_[each.to].last_user = completing;
+    const bool sends = each.sends(world_rank());
+    const bool receives = each.sends((world_rank() + world_size() - each.shift) % world_size());
+    if (!is_message || sends) slots_[each.from].last_user = completing;
+    if (!is_message || receives) slots_[each.to].last_user = completing;
+    operations_ += is_message ? int{sends} + int{receives} : 1;
     apply_to_model(each);
     take_snapshot(each.to, each.span(), completing, routine.graph != nullptr ? "after a replay" : "after");
     if (common_.one_in(2)) refill(each.from, each.span(), completing);

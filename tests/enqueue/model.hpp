@@ -22,6 +22,7 @@ class RandomProgram {
   // Collective. Throws at the first fault.
   void run(int steps);
   int replays() const { return replays_; }
+  int64_t operations() const { return operations_; }  // this rank's sends, receives and collectives, in replays too
 
  private:
   using Words = std::vector<unsigned>;
@@ -99,6 +100,7 @@ class RandomProgram {
   int step_ = 0;
   int tags_ = 0;
   int replays_ = 0;
+  int64_t operations_ = 0;
 };
 
 }  // namespace enqueue

@@ -1,5 +1,6 @@
-// Random programs on streams and in graphs. TEST_PHASES makes it a soak.
+// Random programs on streams and in graphs.
 #include "enqueue/model.hpp"
+#include "harness/soak.hpp"
 
 using namespace enqueue;
 
@@ -11,18 +12,17 @@ using Settings = std::vector<std::pair<std::string, std::string>>;
 constexpr int kSteps = 40;
 
 void for_each_seed(const std::function<void(int64_t)>& body) {
-  const int64_t first = option("TEST_SEED", 1);
-  for (int64_t seed = first; seed < first + option("TEST_PHASES", 1); ++seed) body(seed);
+  for (int64_t seed = first_seed(); seed < first_seed() + phases(1); ++seed) body(seed);
 }
 
-// Each set of settings has seeds of its own, from `first_seed` on.
-void run_programs(const char* name, const Settings& settings, Captures captures, int64_t first_seed) {
+// Each set of settings has seeds of its own, from `lowest` on.
+void run_programs(const char* name, const Settings& settings, Captures captures, int64_t lowest) {
   INFO(name);
   const Comm comm = fast_comm(settings);
   int replays = 0;
   for_each_seed([&](int64_t seed) {
-    set_step(std::string(name) + ", seed " + std::to_string(first_seed + seed));
-    RandomProgram program(comm, comm, captures, first_seed + seed);
+    set_step(std::string(name) + ", seed " + std::to_string(lowest + seed));
+    RandomProgram program(comm, comm, captures, lowest + seed);
     program.run(kSteps);
     replays += program.replays();
   });

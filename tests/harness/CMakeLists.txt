@@ -35,7 +35,7 @@ target_compile_options(gpuferry_test_main PRIVATE -O0 -fno-sanitize=all)
 set_target_properties(gpuferry_test_main PROPERTIES UNITY_BUILD OFF) # A program may have a main of its own.
 
 # The helpers for tests of the C interface.
-add_library(gpuferry_test_harness STATIC EXCLUDE_FROM_ALL api.cpp drop_in.cpp routes.cpp usage.cpp)
+add_library(gpuferry_test_harness STATIC EXCLUDE_FROM_ALL api.cpp drop_in.cpp routes.cpp soak.cpp usage.cpp)
 gpuferry_test_defaults(gpuferry_test_harness)
 target_link_libraries(gpuferry_test_harness PUBLIC gpuferry_test_main)
 if(CMAKE_UNITY_BUILD)

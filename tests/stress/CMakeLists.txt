@@ -26,5 +26,6 @@ gpuferry_add_drop_in_test(stress.drop_in.tiny COMMAND test_stress [drop-in] RANK
     GPUFERRY_SHARED_SLAB=16K TEST_SEED=4000 TEST_PHASES=2)
 gpuferry_add_drop_in_test(stress.drop_in.nodes COMMAND test_stress [drop-in] RANKS 3
   ENVIRONMENT GPUFERRY_DROP_IN=everywhere GPUFERRY_RANKS_PER_NODE=2 TEST_THREADS=1 TEST_SEED=5000 TEST_PHASES=2)
+gpuferry_add_drop_in_test(stress.drop_in.soak COMMAND test_stress [drop-in-soak] RANKS 2 GPU)
 gpuferry_add_drop_in_test(stress.drop_in.threads COMMAND test_stress [drop-in-threads] RANKS 2 GPU
   ENVIRONMENT TEST_THREADS=1 LABELS threads)

@@ -30,8 +30,8 @@ class AttachedBuffer {
 // Each communicator gets seeds of its own. Threads are slow under a sanitizer, and get only two of them.
 void run_everywhere(const std::vector<const stress::Calls*>& calls, int threads, int brief_phases) {
   const AttachedBuffer attached;
-  const int64_t count = stress::phases(brief_phases);
-  int64_t seed = stress::first_seed();
+  const int64_t count = phases(brief_phases);
+  int64_t seed = first_seed();
   std::atomic<int64_t> checked{0};
   for_each_communicator([&](const std::string& name, MPI_Comm comm) {
     if (threads > 1 && name != "MPI_COMM_WORLD" && name != "Comm_create") return;
@@ -48,7 +48,7 @@ void run_everywhere(const std::vector<const stress::Calls*>& calls, int threads,
     threads == 1 ? run(-1, controls[0]) : on_threads(threads, [&](int thread) { run(thread, controls[thread]); });
     for (MPI_Comm& control : controls) MPI_Comm_free(&control);
   });
-  stress::report(checked);
+  report_checked(checked);
 }
 
 std::vector<const stress::Calls*> calls_of_both_kinds() {
@@ -65,6 +65,21 @@ TEST_CASE("plain calls follow the model on every communicator", "[.drop-in]") {
 
 TEST_CASE("gpuferry's calls and plain ones match each other", "[.drop-in]") {
   run_everywhere(calls_of_both_kinds(), 1, 4);
+}
+
+TEST_CASE("a long run of plain calls keeps memory, threads and descriptors level", "[.drop-in-soak]") {
+  const AttachedBuffer attached;
+  report_checked(soak(phases(4), [](int64_t seed, int64_t count) {
+    int64_t checked = 0;
+    for_each_communicator([&](const std::string& name, MPI_Comm comm) {
+      const Route route{name, false, {}};
+      const Comm control(route, comm);
+      const std::vector<int> who = who_has_drop_in(comm);
+      const int64_t first = std::exchange(seed, seed + count);
+      if (who.size() > 1) checked += stress::run_phases({route, comm, control, 14, -1, stress::plain_calls(), who}, first, count);
+    });
+    return checked;
+  }));
 }
 
 TEST_CASE("plain calls from threads that share a communicator", "[.drop-in-threads]") {

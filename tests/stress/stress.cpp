@@ -1,21 +1,17 @@
-// Seeded random traffic on every route. TEST_PHASES makes it a soak.
+// Seeded random traffic on every route.
 #include <atomic>
 
 #include "harness/api.hpp"
-#include "harness/usage.hpp"
 #include "stress/traffic.hpp"
 
 using namespace harness;
-using stress::first_seed;
-using stress::phases;
-using stress::report;
 
 TEST_CASE("random traffic follows the model") {
   int64_t checked = 0;
   for_each_route([&](const Route& route, MPI_Comm comm) {
     checked += stress::run_phases({route, comm, MPI_COMM_WORLD, scaled(16, 21)}, first_seed(), phases(10));
   });
-  report(checked);
+  report_checked(checked);
 }
 
 TEST_CASE("random traffic between ranks with random settings of their own") {
@@ -37,21 +33,17 @@ TEST_CASE("random traffic between ranks with random settings of their own") {
                        {"shared_slab", any({"0", "4K", "64K", "1M"})}}};
     checked += stress::run_phases({route, Comm(route), MPI_COMM_WORLD, 16}, seed, 2);
   }
-  report(checked);
+  report_checked(checked);
 }
 
-TEST_CASE("a long run of traffic keeps memory and descriptors level") {
+TEST_CASE("a long run of traffic keeps memory, threads and descriptors level", "[soak]") {
   int64_t checked = 0;
   for_each_route([&](const Route& route, MPI_Comm comm) {
-    const auto usage_after = [&](int64_t seed, int64_t count) {
-      checked += stress::run_phases({route, comm, MPI_COMM_WORLD, 12}, seed, count);
-      OK(gpuferry_trim());
-      return Usage::now();
-    };
-    const Usage warm = usage_after(first_seed(), phases(40) / 2);
-    CHECK(usage_after(first_seed() + phases(40), phases(40)).growth_since(warm) == "");
+    checked += soak(phases(40), [&](int64_t first, int64_t count) {
+      return stress::run_phases({route, comm, MPI_COMM_WORLD, 12}, first, count);
+    });
   });
-  report(checked);
+  report_checked(checked);
 }
 
 TEST_CASE("random traffic from threads that share a communicator", "[.threads]") {
@@ -66,5 +58,5 @@ TEST_CASE("random traffic from threads that share a communicator", "[.threads]")
     });
   });
   for (MPI_Comm& control : controls) MPI_Comm_free(&control);
-  report(checked);
+  report_checked(checked);
 }

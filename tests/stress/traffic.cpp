@@ -344,10 +344,4 @@ int64_t run_phases(const Traffic& traffic, int64_t first, int64_t count) {
   return checked;
 }
 
-void report(int64_t checked) {
-  MPI_Allreduce(MPI_IN_PLACE, &checked, 1, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
-  CHECK(checked > 0);
-  if (world_rank() == 0) std::printf("[rank 0] %lld operations checked\n", static_cast<long long>(checked));
-}
-
 }  // namespace stress

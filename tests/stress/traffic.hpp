@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "harness/routes.hpp"
+#include "harness/soak.hpp"
 #include "stress/calls.hpp"
 
 namespace stress {
@@ -26,11 +27,6 @@ struct Traffic {
 // Collective. Throws at the first fault, naming its seed.
 int64_t run_phases(const Traffic& traffic, int64_t first, int64_t count);
 
-inline int64_t phases(int brief) { return harness::option("TEST_PHASES", brief); }
-inline int64_t first_seed() { return harness::option("TEST_SEED", 1); }
 inline int thread_count() { return static_cast<int>(harness::option("TEST_THREAD_COUNT", 3)); }
-
-// Prints the sum of what run_phases has returned on all ranks. Collective.
-void report(int64_t checked);
 
 }  // namespace stress
