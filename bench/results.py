@@ -18,6 +18,7 @@ class Row:
     sharing: str
     ranks: int
     shape: str
+    bytes: int
     method: str
     role: str
     status: str
@@ -39,6 +40,7 @@ def parse(fields: dict[str, str]) -> Row:
         sharing=fields["sharing"],
         ranks=int(fields["ranks"]),
         shape=fields["shape"],
+        bytes=int(fields["bytes"]),
         method=fields["method"],
         role=fields["role"],
         status=fields["status"],

@@ -13,17 +13,18 @@ HEADING = (
 )
 
 
-def row(label, method, value, subcommand="halo", shape="six-faces", card="Card <1>", sharing="mps"):
+def row(label, method, value, subcommand="halo", shape="six-faces", card="Card <1>", sharing="mps", size=8):
     role = "rival" if method.startswith("hand") else "ours"
     status = "failed" if value == "" else "ok"
-    return f'{subcommand},{label},MPI,"{card}",{sharing},2,{shape},8,{method},{role},{status},{value},us,0,9,0,""'
+    return f'{subcommand},{label},MPI,"{card}",{sharing},2,{shape},{size},{method},{role},{status},{value},us,0,9,0,""'
 
 
-def run(script, *rows, heading=HEADING):
+def run(script, *rows, heading=HEADING, options=()):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "results.csv"
         path.write_text("\n".join([heading, *rows]))
-        return subprocess.run([sys.executable, "-B", BENCH / script, path], capture_output=True, encoding="utf-8")
+        words = [sys.executable, "-B", BENCH / script, path, *options]
+        return subprocess.run(words, capture_output=True, encoding="utf-8")
 
 
 def outcome(goal, *rows):
@@ -76,6 +77,19 @@ class Plot(unittest.TestCase):
         bars = ElementTree.fromstring(run("plot.py", *rows).stdout).findall("{*}rect")[1:]
         widths = [float(bar.get("width")) for bar in bars]
         self.assertEqual([width / widths[0] for width in widths], [1, 0.5, 0.25, 0.1])
+
+    def test_curves_are_on_logarithmic_scales(self):
+        rows = [
+            row("mpich", method, time, "reductions", f"allreduce/double/{size}B", size=size)
+            for method in ("hand-staged", "nccl", "fast")
+            for size, time in ((4096, 2000), (8, 2), (64, 20))
+        ]
+        curves = ElementTree.fromstring(run("plot.py", *rows, options=["--plot", "allreduce"]).stdout)
+        for curve in curves.findall("{*}polyline"):
+            first, second, third = ([float(at) for at in point.split(",")] for point in curve.get("points").split())
+            for axis in 0, 1:
+                self.assertAlmostEqual((second[axis] - first[axis]) / (third[axis] - first[axis]), 1 / 3, 2)
+        self.assertEqual(len(curves.findall("{*}polyline")), 3)
 
     def test_absent_result_is_named(self):
         self.assertIn("no halo result of hand-staged", run("plot.py", RIVAL).stderr)
