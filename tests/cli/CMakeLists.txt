@@ -27,5 +27,7 @@ gpuferry_add_test(command.selftest COMMAND ${Python_EXECUTABLE} -B ${CMAKE_CURRE
   ${PROJECT_BINARY_DIR} ${MPIEXEC_EXECUTABLE} Selftest)
 set_tests_properties(command.selftest PROPERTIES PROCESSORS 2)
 
+gpuferry_add_test(command.selftest COMMAND gpuferry_command selftest RANKS 3 GPU_ONLY)
+
 gpuferry_add_test_program(test_timings timings.cpp ${PROJECT_SOURCE_DIR}/src/cli/selftest/timings.cpp)
 gpuferry_add_test(command.timings COMMAND test_timings RANKS 1)

@@ -45,6 +45,12 @@ class Selftest(Case):
         self.assertEqual(list(table["in a graph"].values()), ["ok", "ok", "ok, 1 not captured", "ok, 2 not captured"])
         self.assertRegex(text, r"Passed: \d+ trials right, 0 wrong")
 
+    def test_slabs_that_are_too_small_for_a_graph_are_named(self):
+        launcher = [MPIEXEC, "-n", "2", *RANK]
+        result = self.run_command("selftest", launcher=launcher, GPUFERRY_PEER_SLAB="0", GPUFERRY_SHARED_SLAB="64K")
+        self.assertEqual(table_after("All ranks", result.stdout)["in a graph"]["device"], "not captured")
+        self.assertRegex(result.stderr, "Not captured: .*shared_slab")
+
     def test_the_page_of_speeds_names_the_ways(self):
         text = self.selftest(2, "--speed", "--single-thread")
         self.assertIn("2 ranks on 2 x emulated GPU\n", text)

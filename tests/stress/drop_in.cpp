@@ -76,7 +76,8 @@ TEST_CASE("a long run of plain calls keeps memory, threads and descriptors level
       const Comm control(route, comm);
       const std::vector<int> who = who_has_drop_in(comm);
       const int64_t first = std::exchange(seed, seed + count);
-      if (who.size() > 1) checked += stress::run_phases({route, comm, control, 14, -1, stress::plain_calls(), who}, first, count);
+      if (who.size() > 1)
+        checked += stress::run_phases({route, comm, control, 14, -1, stress::plain_calls(), who}, first, count);
     });
     return checked;
   }));

@@ -101,7 +101,7 @@ void print_results(const Results& results, gpuferry_vendor vendor) {
         "\nSkipped: there is no evidence that this MPI takes that memory in that operation. See `gpuferry info`.");
   }
   if (tally.not_captured != 0) {
-    std::puts("\nNot captured: between these ranks a graph cannot hold that operation. See streams.md in the manual.");
+    std::puts("\nNot captured: between these ranks a graph cannot hold that operation. Standard error says why.");
   }
   std::printf("\n%s: %d trials right, %d wrong, %d skipped.\n", tally.failed == 0 ? "Passed" : "FAILED", tally.passed,
               tally.failed, tally.skipped + tally.not_captured);
@@ -122,9 +122,11 @@ int run_selftest(const Arguments& arguments) {
     const bool has_pipelines =
         !on_any_rank(threads != MPI_THREAD_MULTIPLE, MPI_COMM_WORLD) && results.topology.has_several_nodes();
     const std::vector<Way> ways = list_ways(has_pipelines, has_drop_in());
-    Stream stream = stream_for_trials(gpu);
-    try_on_all_ranks(ways, memories, stream, results);
-    if (size_of(MPI_COMM_WORLD) > 2) try_on_pairs(ways, memories.front(), stream, results);
+    {
+      Stream stream = stream_for_trials(gpu);  // its last graph would wake the helper thread during the timings
+      try_on_all_ranks(ways, memories, stream, results);
+      if (size_of(MPI_COMM_WORLD) > 2) try_on_pairs(ways, memories.front(), stream, results);
+    }
     if (arguments.has("speed")) results.speeds = measure_speeds(results.topology.pairs, ways, gpu.module.vendor);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "gpuferry selftest: %s\n", error.what());
@@ -143,6 +145,7 @@ const Registration selftest_command({
                "The ranks of a node take the GPUs that they see in turn.\n"
                "Each cell stands for sends, broadcasts and sums of several sizes, contiguous and strided.\n"
                "\"ok, another way\" means that these ranks cannot use that way there, and the next one served.\n"
+               "\"not captured\" means that a graph cannot hold that operation between these ranks.\n"
                "Without a GPU, set GPUFERRY_DEVICE=emulated. If it crashes, GPUFERRY_TRACE=1 shows the last message.\n"
                "Exit status: 0, or 1 if any data was wrong or there is no device.\n",
     .options = {{"speed", nullptr, "Also time each kind of pair, beside the MPI alone"},

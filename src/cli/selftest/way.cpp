@@ -1,6 +1,9 @@
 #include "cli/selftest/way.hpp"
 
+#include <algorithm>
+#include <cstdio>
 #include <map>
+#include <set>
 
 #include "base/counters.hpp"
 #include "base/text.hpp"
@@ -20,6 +23,13 @@ std::map<std::string, int64_t> count_messages() {
   }
   check(gpuferry_counter("zero_copy.messages", &counts["zero copy"]));
   return counts;
+}
+
+// A graph's message is refused too if the slabs are too small for it.
+bool is_sound_or_refused(const MPI_Status& status) {
+  int mpi_class = MPI_SUCCESS;
+  MPI_Error_class(status.MPI_ERROR, &mpi_class);
+  return mpi_class == MPI_SUCCESS || mpi_class == MPI_ERR_UNSUPPORTED_OPERATION || mpi_class == MPI_ERR_NO_MEM;
 }
 
 }  // namespace
@@ -114,27 +124,31 @@ void Connection::start_sum(const void* terms, const Data& result) {
 
 void Connection::finish() {
   for (MPI_Request& request : plain_requests_) MPI_Wait(&request, MPI_STATUS_IGNORE);
-  if (stream == nullptr) {
-    check(gpuferry_waitall(static_cast<int>(requests_.size()), requests_.data(), MPI_STATUSES_IGNORE));
-  } else {
-    for (gpuferry_request& request : requests_)
-      check_unless_refused(gpuferry_wait_enqueue(&request, stream->get(), MPI_STATUS_IGNORE));
-  }
+  const int count = static_cast<int>(requests_.size());
+  std::vector<MPI_Status> statuses(requests_.size());
+  const int code = stream == nullptr
+                       ? gpuferry_waitall(count, requests_.data(), statuses.data())
+                       : gpuferry_waitall_enqueue(count, requests_.data(), stream->get(), statuses.data());
+  const bool is_refused = code == GPUFERRY_ERROR_IN_STATUS && std::ranges::all_of(statuses, is_sound_or_refused);
+  check_unless_refused(is_refused ? GPUFERRY_ERROR_UNSUPPORTED : code);
   plain_requests_.clear();
   requests_.clear();
 }
 
 bool Connection::capture(const std::function<void()>& transfer) {
-  is_refused_ = false;
+  refusal_.clear();
   stream->begin_capture();
   transfer();
-  is_refused_ ? stream->abandon_capture() : stream->end_capture();
-  return !on_any_rank(is_refused_, comm());
+  refusal_.empty() ? stream->end_capture() : stream->abandon_capture();
+  static std::set<std::string> told;
+  if (rank() == 0 && !refusal_.empty() && told.insert(refusal_).second)
+    std::fprintf(stderr, "Not captured: %s\n", refusal_.c_str());
+  return !on_any_rank(!refusal_.empty(), comm());
 }
 
 void Connection::check_unless_refused(int code) {
   if (way.completion == Way::Completion::in_graph && code == GPUFERRY_ERROR_UNSUPPORTED) {
-    is_refused_ = true;
+    if (refusal_.empty()) refusal_ = gpuferry_last_error();
   } else {
     check(code);
   }

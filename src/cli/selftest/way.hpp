@@ -74,7 +74,7 @@ class Connection {
   OwnedComm comm_;
   std::vector<gpuferry_request> requests_;
   std::vector<MPI_Request> plain_requests_;
-  bool is_refused_ = false;
+  std::string refusal_;  // the first in the last capture, on this rank
 };
 
 }  // namespace gpuferry::cli::selftest
