@@ -1,20 +1,38 @@
 #include "harness/soak.hpp"
 
+#include <algorithm>
 #include <cstdio>
+#include <utility>
 
 #include "harness/api.hpp"
 #include "harness/usage.hpp"
 
 namespace harness {
 
+// An MPI's pools, and the library's spare events, grow in a step whenever more is under way than ever before. A leak
+// grows all the time. So of the heap and the device's objects, only the growth that every part of the run shows counts.
 int64_t soak(int64_t count, const SeededRun& run) {
-  int64_t checked = run(first_seed(), (count + 1) / 2);
-  settle();
-  const Usage warm = Usage::now();
+  constexpr int kParts = 4;
+  const int64_t seeds = (count + kParts - 1) / kParts;
+  int64_t checked = 0;
+  const auto usage_after = [&](int first_part, int parts) {
+    checked += run(first_seed() + first_part * seeds, parts * seeds);
+    settle();
+    return Usage::now();
+  };
+  const Usage warm = usage_after(kParts, kParts / 2);
   const int warm_threads = thread_count();
-  checked += run(first_seed() + count, count);
-  settle();
-  CHECK(Usage::now().growth_since(warm) == "");
+  Usage last = warm;
+  int64_t least_heap_growth = INT64_MAX;
+  int64_t fewest_new_objects = INT64_MAX;
+  for (int part = 0; part < kParts; ++part) {
+    const Usage earlier = std::exchange(last, usage_after(part, 1));
+    least_heap_growth = std::min(least_heap_growth, last.heap_bytes - earlier.heap_bytes);
+    fewest_new_objects = std::min(fewest_new_objects, last.device_objects - earlier.device_objects);
+  }
+  last.heap_bytes = warm.heap_bytes + kParts * least_heap_growth;
+  last.device_objects = warm.device_objects + fewest_new_objects;
+  CHECK(last.growth_since(warm) == "");
   CHECK(thread_count() <= warm_threads);
   return checked;
 }

@@ -68,8 +68,10 @@ TEST_CASE("gpuferry's calls and plain ones match each other", "[.drop-in]") {
 }
 
 TEST_CASE("a long run of plain calls keeps memory, threads and descriptors level", "[.drop-in-soak]") {
+  constexpr int64_t kSeedsApart = 16;  // more than there are communicators, so that no seed comes twice
   const AttachedBuffer attached;
-  report_checked(soak(phases(4), [](int64_t seed, int64_t count) {
+  report_checked(soak(phases(4), [](int64_t start, int64_t count) {
+    int64_t seed = start * kSeedsApart;
     int64_t checked = 0;
     for_each_communicator([&](const std::string& name, MPI_Comm comm) {
       const Route route{name, false, {}};
@@ -77,7 +79,7 @@ TEST_CASE("a long run of plain calls keeps memory, threads and descriptors level
       const std::vector<int> who = who_has_drop_in(comm);
       const int64_t first = std::exchange(seed, seed + count);
       if (who.size() > 1)
-        checked += stress::run_phases({route, comm, control, 14, -1, stress::plain_calls(), who}, first, count);
+        checked += stress::run_phases({route, comm, control, 14, -1, stress::plain_calls(), who, true}, first, count);
     });
     return checked;
   }));

@@ -51,6 +51,10 @@ Slot Endpoint::take_slot(const Layout& layout, size_t bytes, const Bytes& conten
   gpuferry_memory kind = is_on_device || random.one_in(3) ? kDevice : random.pick(memory_kinds());
   if (traffic.is_under_drop_in() && !is_on_device && random.one_in(3)) kind = kHost;
   const bool derived = layout.extent != 1;
+#ifdef MPICH
+  // MPICH 5 over UCX leaks a buffer for each receive from MPI_ANY_SOURCE that it must unpack.
+  if (traffic.is_soak && derived && (kind == kHost || kind == GPUFERRY_MEMORY_PINNED)) kind = kDevice;
+#endif
   const bool crawls = derived && traffic.route.name == "direct" && !is_emulated();
   if (crawls || is_plain(rank) || !traffic.route.takes(kind, derived)) kind = kHost;
   return workspace.take(random, kind, layout, bytes, stream, contents);

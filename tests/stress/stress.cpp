@@ -40,7 +40,8 @@ TEST_CASE("a long run of traffic keeps memory, threads and descriptors level", "
   int64_t checked = 0;
   for_each_route([&](const Route& route, MPI_Comm comm) {
     checked += soak(phases(40), [&](int64_t first, int64_t count) {
-      return stress::run_phases({route, comm, MPI_COMM_WORLD, 12}, first, count);
+      return stress::run_phases(
+          {.route = route, .comm = comm, .control = MPI_COMM_WORLD, .largest_log2 = 12, .is_soak = true}, first, count);
     });
   });
   report_checked(checked);

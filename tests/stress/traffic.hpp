@@ -19,6 +19,7 @@ struct Traffic {
   int thread = -1;                                    // threads that share `comm` keep to tags of their own
   std::vector<const Calls*> calls{gpuferry_calls()};  // this rank picks among them
   std::vector<int> has_drop_in{};  // for each rank of `comm`, if the traffic runs under the drop-in library
+  bool is_soak = false;            // it then avoids what makes the MPI itself leak
 
   bool is_under_drop_in() const { return !has_drop_in.empty(); }
 };
