@@ -3,6 +3,7 @@
 #include "guard.hpp"
 #include "ops/drop_in/agreement.hpp"
 #include "ops/drop_in/completion.hpp"
+#include "ops/drop_in/empty_sends.hpp"
 #include "ops/drop_in/host_receives.hpp"
 #include "ops/drop_in/world.hpp"
 #include "ops/probe.hpp"
@@ -57,21 +58,26 @@ constinit const capi::DropInCalls gpuferry_private_drop_in{
     .with_tickets_for = with_tickets_for,
     .is_ticket = forget_unless_ticket,
     .joins_collective = joins_collective,
+    .has_thread_multiple = has_thread_multiple,
     .must_poll = drop_in::must_poll,
     .advance = advance_background_work,
     .watch = drop_in::watch,
     .conclude_blocking_receive = drop_in::conclude_blocking_receive,
+    .send_empty = drop_in::send_empty,
+    .watch_empty_send = drop_in::watch_empty_send,
+    .watch_generalized = drop_in::watch_generalized,
     .complete = drop_in::complete,
     .is_any_watched = drop_in::is_any_watched,
-    .forget_if_inactive = drop_in::forget_if_inactive,
+    .watched_as = drop_in::watched_as,
+    .forget_unless_receiving = drop_in::forget_unless_receiving,
     .start_request = drop_in::start_request,
     .cancel_request = drop_in::cancel_request,
     .get_request_status = drop_in::get_request_status,
     .takes_over_error =
         [](bool can_wait) {
-          ++drop_in::handler_calls;
-          return drop_in::only_looks_at_request || (!can_wait && (handler_was_skipped = engine().is_locked_here()));
+          drop_in::callbacks.has_met_handler = true;
+          return drop_in::callbacks.drops_handlers || (!can_wait && (handler_was_skipped = engine().is_locked_here()));
         },
-    .handler_calls = [] { return drop_in::handler_calls; },
+    .callbacks = []() -> drop_in::Callbacks& { return drop_in::callbacks; },
     .is_in_call = []() -> bool& { return is_in_library_call; },
 };

@@ -31,15 +31,21 @@ struct DropInCalls {
   bool (*is_ticket)(MPI_Message);
   bool (*joins_collective)(MPI_Comm, const drop_in::CollectiveShape&);
 
+  bool (*has_thread_multiple)();
   bool (*must_poll)();
   // Launches the sends that were put off, before a call that may block inside MPI.
   void (*advance)();
-  int (*watch)(Communicator&, drop_in::HostReceiveArguments, bool is_persistent, const MPI_Request*,
+  int (*watch)(Communicator&, drop_in::HostReceiveArguments&&, bool is_persistent, const MPI_Request*,
                const std::function<int()>& post);
-  int (*conclude_blocking_receive)(Communicator&, drop_in::HostReceiveArguments, MPI_Status&);
+  int (*conclude_blocking_receive)(Communicator&, drop_in::HostReceiveArguments&&, MPI_Status&);
+  drop_in::Outcome (*send_empty)(Communicator&, int dest, int tag, const MPI_Request*,
+                                 const std::function<int()>& send);
+  void (*watch_empty_send)(Communicator&, int dest, int tag, MPI_Request);
+  void (*watch_generalized)(MPI_Request);
   int (*complete)(drop_in::Completion);
   bool (*is_any_watched)(std::span<const MPI_Request>);
-  bool (*forget_if_inactive)(MPI_Request);
+  drop_in::WatchedAs (*watched_as)(MPI_Request);
+  bool (*forget_unless_receiving)(MPI_Request);
   int (*start_request)(MPI_Request*);
   int (*cancel_request)(MPI_Request* handle);
   int (*get_request_status)(MPI_Request, int* flag, MPI_Status*);
@@ -47,8 +53,9 @@ struct DropInCalls {
   // For a handler of the program's that MPI has called, and that `can_wait` for the end of the call or not. If this
   // says yes, it must not run: the core only looks at a request, or holds its lock and will raise the error itself.
   bool (*takes_over_error)(bool can_wait);
-  unsigned (*handler_calls)();
-  // This thread's: whether it is in a function of gpuferry's, whose MPI calls a profiler may be passing on.
+  // These two are this thread's. The second says whether it is in a function of gpuferry's, whose MPI calls a profiler
+  // may be passing on.
+  drop_in::Callbacks& (*callbacks)();
   bool& (*is_in_call)();
 };
 

@@ -4,6 +4,8 @@ gpuferry_add_component(pmpi "Makes an unmodified MPI program GPU-aware" KEEP_LIN
     handlers.cpp held_types.cpp host_messages.cpp intercept.cpp local.cpp mirror.cpp one_sided.cpp operations.cpp
     partitioned.cpp point_to_point.cpp probes.cpp queries.cpp requests.cpp startup.cpp)
 target_link_libraries(gpuferry_pmpi PRIVATE ${CMAKE_DL_LIBS})
+# Every MPI call reads its few thread-local words.
+target_compile_options(gpuferry_pmpi PRIVATE -ftls-model=initial-exec)
 include(CheckSymbolExists)
 set(CMAKE_REQUIRED_LIBRARIES MPI::MPI_C)
 check_symbol_exists(MPIX_Comm_create_errhandler_x mpi.h GPUFERRY_MPI_HAS_HANDLERS_WITH_STATE)

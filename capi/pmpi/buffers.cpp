@@ -1,5 +1,9 @@
 #include "buffers.hpp"
 
+#include <array>
+
+#include "base/private_self.hpp"
+
 namespace gpuferry::pmpi {
 namespace {
 
@@ -30,6 +34,16 @@ bool is_predefined(MPI_Datatype type) {
   return combiner == MPI_COMBINER_NAMED;
 }
 
+bool is_basic(MPI_Datatype type) {
+  constexpr int kKnownLog2 = 8;
+  static constinit std::array<std::atomic<MPI_Datatype>, size_t{1} << kKnownLog2> known{};
+  std::atomic<MPI_Datatype>& slot = known[(std::hash<MPI_Datatype>{}(type)*0x9E3779B97F4A7C15U) >> (64 - kKnownLog2)];
+  if (slot.load(std::memory_order_relaxed) == type) return true;
+  if (!is_predefined(type) || packed_size({nullptr, 1, type}) == 0) return false;
+  slot.store(type, std::memory_order_relaxed);
+  return true;
+}
+
 MPI_Count extent_of(MPI_Datatype type) {
   MPI_Count lower = 0;
   MPI_Count extent = 0;
@@ -54,13 +68,13 @@ Memory memory_at(const void* address) {
 // With MPI_BOTTOM or an offset in the datatype, the first byte is not at the base.
 Memory memory_of(const Block& block) {
   if (is_void(block)) return {};
+  if (is_basic(block.type)) return memory_at(block.base);
   MPI_Count lowest = 0;
   MPI_Count span = 0;
   PMPI_Type_get_true_extent_x(block.type, &lowest, &span);
   if (span <= 0) return {};
   const Memory first = memory_at(offset_by(block.base, lowest));
-  constexpr MPI_Count kLargestPredefined = 32;
-  if (first.is_on_device() || span <= kLargestPredefined || span == packed_size({nullptr, 1, block.type})) return first;
+  if (first.is_on_device() || span == packed_size({nullptr, 1, block.type})) return first;
   const Memory last = memory_at(offset_by(block.base, lowest + span - 1));
   const bool may_be_scattered = block.base == MPI_BOTTOM || span > kSpanOfSeveralAllocations;
   return !last.is_on_device() && may_be_scattered && has_device_inside(block) ? kForGpuferryToTell : last;
@@ -97,8 +111,7 @@ MPI_Comm quiet_self() {
   if (!has_world()) return MPI_COMM_NULL;
   static const MPI_Comm self = [] {  // NOLINT(misc-misplaced-const)
     MPI_Comm made = MPI_COMM_NULL;
-    PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &made);
-    PMPI_Comm_set_errhandler(made, MPI_ERRORS_RETURN);
+    make_private_self(&made);
     return made;
   }();
   return self;

@@ -23,6 +23,8 @@ inline bool is_void(const Block& block) {
 }
 
 bool is_predefined(MPI_Datatype type);
+// Whether it is predefined and has data. The second time, MPI is not asked.
+bool is_basic(MPI_Datatype type);
 MPI_Count extent_of(MPI_Datatype type);
 // 0 if it overflows, which gpuferry then reports.
 MPI_Count packed_size(const Block& block);

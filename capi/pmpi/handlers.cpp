@@ -53,9 +53,9 @@ Handle handle_of(const DeferredCall& call) {
 // A handler's own MPI calls are the program's, also where a function of gpuferry's has failed. If it jumps out, so has
 // that function.
 void run_as_program(auto handler) {
-  const bool was_in_call = std::exchange(core.is_in_call(), false);
+  const bool was_in_call = std::exchange(is_in_call(), false);
   handler();
-  core.is_in_call() = was_in_call;
+  is_in_call() = was_in_call;
 }
 
 template <class Function>
@@ -134,6 +134,20 @@ void run_deferred_handlers() {
   const DeferredCalls calls = deferred_calls;  // a handler's own MPI calls use the list too
   const size_t count = std::exchange(deferred_handlers, 0);
   for (size_t each = 0; each < count; ++each) calls[each].run(calls[each]);
+}
+
+int call_from_callback(const std::function<int()>& call) {
+  const DeferredCalls calls = deferred_calls;
+  const size_t count = deferred_handlers;
+  const bool was_inside = std::exchange(is_inside, false);
+  const drop_in::Callbacks outer = std::exchange(callbacks(), {});
+  int code = MPI_SUCCESS;
+  run_as_program([&] { code = call(); });
+  callbacks() = outer;
+  is_inside = was_inside;
+  deferred_handlers = count;
+  deferred_calls = calls;
+  return code;
 }
 
 }  // namespace gpuferry::pmpi

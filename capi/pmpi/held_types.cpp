@@ -47,7 +47,7 @@ struct FreeType : Unreported {
 }  // namespace
 
 std::shared_ptr<const void> hold_type_of(const Block& block) {
-  if (is_void(block) || is_predefined(block.type)) return nullptr;
+  if (is_void(block) || is_basic(block.type)) return nullptr;
   auto& held = immortal<HeldTypes>();
   const std::lock_guard lock(held.mutex);
   std::shared_ptr<TypeHold>& hold = held.by_handle[block.type];

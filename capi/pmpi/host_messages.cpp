@@ -2,9 +2,10 @@
 
 namespace gpuferry::pmpi {
 
-bool is_announced(const Block& block, int dest, int tag, MPI_Comm comm) {
-  const bool is_empty = block.count == 0 || (!is_void(block) && packed_size({nullptr, 1, block.type}) == 0);
-  return is_empty && core.with_tickets_for(comm, dest, tag, false) != nullptr;
+Communicator* announcer_of(const Block& block, int dest, int tag, MPI_Comm comm) {
+  const bool is_empty =
+      block.count == 0 || (!is_void(block) && !is_basic(block.type) && packed_size({nullptr, 1, block.type}) == 0);
+  return is_empty ? core.with_tickets_for(comm, dest, tag, false) : nullptr;
 }
 
 MPI_Datatype type_for_gpuferry(const Block& block) {
@@ -15,7 +16,7 @@ MPI_Datatype type_for_gpuferry(const Block& block) {
 
 int post_receive(Communicator& watcher, const drop_in::HostReceiveArguments& receive, MPI_Comm comm,
                  MPI_Request* handle) {
-  return receive_watched(watcher, receive, false, handle, [&] {
+  return receive_watched(watcher, drop_in::HostReceiveArguments(receive), false, handle, [&] {
 #if MPI_VERSION >= 4
     return PMPI_Irecv_c(receive.buffer, receive.count, receive.type, receive.source, receive.tag, comm, handle);
 #else
@@ -26,11 +27,15 @@ int post_receive(Communicator& watcher, const drop_in::HostReceiveArguments& rec
 }
 
 int post_send(const Block& block, int dest, int tag, MPI_Comm comm, MPI_Request* handle) {
+  const auto send = [&] {
 #if MPI_VERSION >= 4
-  return PMPI_Isend_c(block.base, block.count, block.type, dest, tag, comm, handle);
+    return PMPI_Isend_c(block.base, block.count, block.type, dest, tag, comm, handle);
 #else
-  return PMPI_Isend(block.base, static_cast<int>(block.count), block.type, dest, tag, comm, handle);
+    return PMPI_Isend(block.base, static_cast<int>(block.count), block.type, dest, tag, comm, handle);
 #endif
+  };
+  Communicator* const announcer = announcer_of(block, dest, tag, comm);
+  return announcer != nullptr ? core.send_empty(*announcer, dest, tag, nullptr, std::ref(send)).code : send();
 }
 
 int wait_for(MPI_Request* handle, MPI_Status* status) {

@@ -102,9 +102,7 @@ int leave_after(auto body) {
 // arguments...). The report counts those as MPI's. Or it may have follow(hook, arguments...), for after MPI's own call
 // has succeeded.
 template <class Handler, class Function, class... Arguments>
-int intercept(HookOf<Function>& hook, const void* called_from, Arguments... arguments) {
-  Function* const own = hook.own();
-  if (is_inside || Hook::is_in_core(called_from) || core.is_in_call()) return own(arguments...);
+int dispatch(HookOf<Function>& hook, Arguments... arguments) {
   is_inside = true;
   const bool is_wanted = Handler::wants(arguments...);
   deferred_handlers = 0;  // the call itself will find the same errors
@@ -116,14 +114,27 @@ int intercept(HookOf<Function>& hook, const void* called_from, Arguments... argu
     if (watched) return leave_after([&] { return Handler::watch(hook, watched, arguments...); });
   }
   is_inside = false;
-  constexpr bool kFollows = requires { Handler::follow(hook, arguments...); };
-  const unsigned handler_calls = kFollows ? core.handler_calls() : 0;
-  const int code = own(arguments...);
-  if constexpr (kFollows) {
-    is_inside = code == MPI_SUCCESS && core.handler_calls() == handler_calls;
+  const auto call = [&] { return hook.own()(arguments...); };
+  int code = MPI_SUCCESS;
+  if constexpr (requires { Handler::follow(hook, arguments...); }) {
+    const drop_in::Outcome outcome = callbacks().observe(call);
+    is_inside = !outcome.has_failed;
     if (is_inside) return leave_after([&] { return Handler::follow(hook, arguments...); });
+    code = outcome.code;
+  } else {
+    code = call();
   }
   return has_freed_requests.load(std::memory_order_relaxed) ? leave(code) : code;
+}
+
+template <class Handler, class Function, class... Arguments>
+int intercept(HookOf<Function>& hook, const void* called_from, Arguments... arguments) {
+  Function* const own = hook.own();
+  if (Hook::is_in_core(called_from)) return own(arguments...);
+  if (!is_inside && !is_in_call()) return dispatch<Handler>(hook, arguments...);
+  if (!callbacks().are_admitted) return own(arguments...);
+  const auto call = [=, &hook] { return dispatch<Handler>(hook, arguments...); };
+  return call_from_callback(std::ref(call));
 }
 
 template <class... Arguments>

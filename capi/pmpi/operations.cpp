@@ -131,7 +131,6 @@ int start_operations(int count, MPI_Request* handles) {
 }
 
 int free_watched_receive(MPI_Request* handle) {
-  if (core.forget_if_inactive(*handle)) return PMPI_Request_free(handle);
   give_handle({.request = adopt(handle), .is_receive = true}, handle);
   return free_operation(handle);
 }

@@ -10,28 +10,47 @@ template <auto Function, Starts When = Starts::at_once>
 using Message = Combined<OnDevice<Data<0>>, Staged<Function, When>>;
 using Exchange = OnDevice<Data<0>, Data<5>>;
 
-// Gives gpuferry a call with host memory.
-template <class Handler>
-int run_for_host(Hook& hook, auto... arguments) {
-  std::tuple all{arguments...};
-  std::get<2>(all) = type_for_gpuferry(Data<0>::of(all));
-  if constexpr (sizeof...(arguments) == 12) std::get<7>(all) = type_for_gpuferry(Data<5>::of(all));
-  return std::apply([&](auto... mended) { return Handler::run(hook, mended...); }, all);
-}
-
 // The part of a Handler that gives gpuferry the calls that it watches, too.
 template <class Handler>
 struct AlsoRuns : Handler {
   static int watch(Hook& hook, bool /*is_watched*/, auto... arguments) {
-    return run_for_host<Handler>(hook, arguments...);
+    std::tuple all{arguments...};
+    std::get<2>(all) = type_for_gpuferry(Data<0>::of(all));
+    if constexpr (sizeof...(arguments) == 12) std::get<7>(all) = type_for_gpuferry(Data<5>::of(all));
+    return std::apply([&](auto... mended) { return Handler::run(hook, mended...); }, all);
   }
 };
 
 template <auto Function, Starts When = Starts::at_once>
-struct Send : AlsoRuns<Message<Function, When>> {
-  static bool watches(const void* buf, MPI_Count count, MPI_Datatype type, int dest, int tag, MPI_Comm comm,
-                      auto*... handle) {
-    return ((handle != nullptr) && ...) && is_announced({buf, count, type}, dest, tag, comm);
+struct Send : Message<Function, When> {
+  static Communicator* watches(const void* buf, MPI_Count count, MPI_Datatype type, int dest, int tag, MPI_Comm comm,
+                               auto*... handle) {
+    return ((handle != nullptr) && ...) ? announcer_of({buf, count, type}, dest, tag, comm) : nullptr;
+  }
+
+  static int watch(auto& hook, Communicator* announcer, const void* buf, auto count, MPI_Datatype type, int dest,
+                   int tag, MPI_Comm comm, MPI_Request* handle) {
+    const auto call = [&] { return hook.own()(buf, count, type, dest, tag, comm, handle); };
+    if (When == Starts::at_once) return core.send_empty(*announcer, dest, tag, handle, std::ref(call)).code;
+    const drop_in::Outcome outcome = callbacks().observe(call);
+    if (!outcome.has_failed) core.watch_empty_send(*announcer, dest, tag, *handle);
+    return outcome.code;
+  }
+};
+
+// `Post` is MPI's non-blocking form of the call.
+template <auto Function, auto Post>
+struct BlockingSend : Send<Function> {
+  static int watch(auto& hook, Communicator* announcer, const void* buf, auto count, MPI_Datatype type, int dest,
+                   int tag, MPI_Comm comm) {
+    const bool may_block = !core.has_thread_multiple();
+    const auto few = static_cast<int>(std::min<MPI_Count>(count, 1));
+    MPI_Request handle = MPI_REQUEST_NULL;
+    const auto call = [&] {
+      return may_block ? hook.own()(buf, count, type, dest, tag, comm) : Post(buf, few, type, dest, tag, comm, &handle);
+    };
+    const drop_in::Outcome outcome = core.send_empty(*announcer, dest, tag, nullptr, std::ref(call));
+    return may_block || outcome.has_failed ? outcome.code : PMPI_Wait(&handle, MPI_STATUS_IGNORE);
   }
 };
 
@@ -81,7 +100,52 @@ struct BothWays {
   }
   static bool watches(const void* buf, MPI_Count count, MPI_Datatype type, int dest, int sendtag, int source,
                       int recvtag, MPI_Comm comm, auto*) {
-    return watcher_of(source, recvtag, comm) != nullptr || is_announced({buf, count, type}, dest, sendtag, comm);
+    return watcher_of(source, recvtag, comm) != nullptr ||
+           announcer_of({buf, count, type}, dest, sendtag, comm) != nullptr;
+  }
+};
+
+// A blocking call with host memory that both sends and receives. `call` is MPI's own, and takes the destination, the
+// source and the status.
+template <class Call>
+struct HostExchange {
+  Block out;
+  int dest;
+  int sendtag;
+  drop_in::HostReceiveArguments in;
+  MPI_Comm comm;
+  MPI_Status* status;
+  Call call;
+  Communicator* watcher = watcher_of(in.source, in.tag, comm);
+  bool polls = watcher != nullptr && core.must_poll();
+
+  // Before the call is taken apart. So no send is left behind, and the errors are MPI's own, as is the status's
+  // MPI_ERROR.
+  drop_in::Outcome check_arguments() const {
+    return callbacks().observe([&] {
+      int found = 0;
+      const int code = call(MPI_PROC_NULL, MPI_PROC_NULL, status);
+      if (code != MPI_SUCCESS || watcher != nullptr) return code;
+      return PMPI_Iprobe(in.source, in.tag, comm, &found, MPI_STATUS_IGNORE);
+    });
+  }
+
+  int receive_and_send_to(int to) const {
+    const auto with = [&](MPI_Status* kept) { return call(to, in.source, kept); };
+    if (!polls) return watcher != nullptr ? receive_blocking(*watcher, in, status, with) : with(status);
+    MPI_Request received = MPI_REQUEST_NULL;
+    const int code = post_receive(*watcher, in, comm, &received);
+    return code != MPI_SUCCESS ? code : wait_for(&received, status);
+  }
+
+  int run() const {
+    if (!polls && announcer_of(out, dest, sendtag, comm) == nullptr) return receive_and_send_to(dest);
+    if (const drop_in::Outcome outcome = check_arguments(); outcome.has_failed) return outcome.code;
+    MPI_Request sent = MPI_REQUEST_NULL;
+    check_mpi(post_send(out, dest, sendtag, comm, &sent));
+    const int code = receive_and_send_to(MPI_PROC_NULL);
+    const int sending = PMPI_Wait(&sent, MPI_STATUS_IGNORE);
+    return code != MPI_SUCCESS ? code : sending;
   }
 };
 
@@ -89,48 +153,30 @@ struct Sendrecv : Exchange, Staged<gpuferry_sendrecv>, BothWays {
   static int watch(auto& hook, bool /*is_watched*/, const void* sendbuf, auto sendcount, MPI_Datatype sendtype,
                    int dest, int sendtag, void* recvbuf, auto recvcount, MPI_Datatype recvtype, int source, int recvtag,
                    MPI_Comm comm, MPI_Status* status) {
-    const auto with = [&](auto function, MPI_Status* kept) {
-      return function(sendbuf, sendcount, sendtype, dest, sendtag, recvbuf, recvcount, recvtype, source, recvtag, comm,
-                      kept);
+    auto call = [&](int to, int from, MPI_Status* kept) {
+      return hook.own()(sendbuf, sendcount, sendtype, to, sendtag, recvbuf, recvcount, recvtype, from, recvtag, comm,
+                        kept);
     };
-    // MPI checks the arguments, so that no send is left behind if they are bad, and the errors are its own.
-    const auto are_arguments_good = [&] {
-      const unsigned handler_calls = core.handler_calls();
-      int found = 0;
-      check_mpi(hook.own()(sendbuf, sendcount, sendtype, MPI_PROC_NULL, sendtag, recvbuf, recvcount, recvtype,
-                           MPI_PROC_NULL, recvtag, comm, MPI_STATUS_IGNORE));
-      if (watcher_of(source, recvtag, comm) == nullptr)
-        check_mpi(PMPI_Iprobe(source, recvtag, comm, &found, MPI_STATUS_IGNORE));
-      return core.handler_calls() == handler_calls;
-    };
-    if (!is_usable(status)) return with(hook.own(), status);
-    if (is_announced({sendbuf, sendcount, sendtype}, dest, sendtag, comm)) {
-      if (!are_arguments_good()) return MPI_SUCCESS;
-      return with([&](auto... arguments) { return run_for_host<Sendrecv>(hook, arguments...); }, status);
-    }
-    Communicator& watcher = *watcher_of(source, recvtag, comm);
-    const drop_in::HostReceiveArguments receive{recvbuf, recvcount, recvtype, source, recvtag};
-    if (!core.must_poll())
-      return receive_blocking(watcher, receive, status, [&](MPI_Status* kept) { return with(hook.own(), kept); });
-    if (!are_arguments_good()) return MPI_SUCCESS;
-    MPI_Request sent = MPI_REQUEST_NULL;
-    MPI_Request received = MPI_REQUEST_NULL;
-    check_mpi(post_send({sendbuf, sendcount, sendtype}, dest, sendtag, comm, &sent));
-    int code = post_receive(watcher, receive, comm, &received);
-    if (code == MPI_SUCCESS) code = wait_for(&received, status);
-    const int sending = wait_for(&sent, MPI_STATUS_IGNORE);
-    return code != MPI_SUCCESS ? code : sending;
+    if (!is_usable(status)) return call(dest, source, status);
+    const Block out{sendbuf, sendcount, sendtype};
+    const drop_in::HostReceiveArguments in{recvbuf, recvcount, recvtype, source, recvtag};
+    return HostExchange<decltype(call)>{out, dest, sendtag, in, comm, status, call}.run();
   }
 };
 
 struct SendrecvReplace : Message<gpuferry_sendrecv_replace>, BothWays {
   static int watch(auto& hook, bool /*is_watched*/, void* buf, auto count, MPI_Datatype type, int dest, int sendtag,
                    int source, int recvtag, MPI_Comm comm, MPI_Status* status) {
-    if (core.must_poll() || !is_usable(status) || is_announced({buf, count, type}, dest, sendtag, comm))
-      return run_for_host<SendrecvReplace>(hook, buf, count, type, dest, sendtag, source, recvtag, comm, status);
-    return receive_blocking(
-        *watcher_of(source, recvtag, comm), {buf, count, type, source, recvtag}, status,
-        [&](MPI_Status* kept) { return hook.own()(buf, count, type, dest, sendtag, source, recvtag, comm, kept); });
+    auto call = [&](int to, int from, MPI_Status* kept) {
+      return hook.own()(buf, count, type, to, sendtag, from, recvtag, comm, kept);
+    };
+    if (!is_usable(status)) return call(dest, source, status);
+    const HostExchange<decltype(call)> exchange{
+        {buf, count, type}, dest, sendtag, {buf, count, type, source, recvtag}, comm, status, call};
+    if (!exchange.polls || count == 0 || dest == MPI_PROC_NULL) return exchange.run();
+    // The send needs a copy, which gpuferry makes.
+    if (const drop_in::Outcome outcome = exchange.check_arguments(); outcome.has_failed) return outcome.code;
+    return run(hook, buf, count, type, dest, sendtag, source, recvtag, comm, status);
   }
 };
 
@@ -204,9 +250,9 @@ using namespace gpuferry::pmpi;
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 // A blocking send, and its non-blocking and persistent forms.
-#define GPUFERRY_SENDS(Name, name)                              \
-  GPUFERRY_INTERCEPT_WITH_C(Name, 6, Send<gpuferry_##name>)     \
-  GPUFERRY_INTERCEPT_WITH_C(I##name, 7, Send<gpuferry_i##name>) \
+#define GPUFERRY_SENDS(Name, name)                                                \
+  GPUFERRY_INTERCEPT_WITH_C(Name, 6, BlockingSend<gpuferry_##name, PMPI_I##name>) \
+  GPUFERRY_INTERCEPT_WITH_C(I##name, 7, Send<gpuferry_i##name>)                   \
   GPUFERRY_INTERCEPT_WITH_C(Name##_init, 7, Send<gpuferry_##name##_init, Starts::later>)
 #define GPUFERRY_EXTENSION(name, ...) \
   GPUFERRY_INTERCEPT_NAMED(MPIX_##name, __VA_ARGS__) GPUFERRY_INTERCEPT_NAMED(MPIX_##name##_c, __VA_ARGS__)

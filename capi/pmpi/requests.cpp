@@ -241,8 +241,11 @@ int get_status_some(int count, const MPI_Request* handles, int* outcount, int* i
     MPI_Status* const status = statuses != MPI_STATUSES_IGNORE ? statuses + done : MPI_STATUS_IGNORE;
     int flag = MPI_UNDEFINED;  // if it is not active
     const Operation* const operation = operation_of(handles[index]);
-    if (operation == nullptr && core.is_any_watched({handles + index, 1})) {
+    const drop_in::WatchedAs watched_as = core.watched_as(handles[index]);
+    if (watched_as == drop_in::WatchedAs::receive) {
       flag = look_at_watched(handles[index], status);
+    } else if (watched_as == drop_in::WatchedAs::generalized) {
+      check_mpi(core.get_request_status(handles[index], &flag, status));
     } else if (operation == nullptr) {
       check_mpi(PMPI_Request_get_status_some(1, const_cast<MPI_Request*>(handles + index), &flag, indices + done,
                                              statuses != MPI_STATUSES_IGNORE ? status : statuses));
@@ -315,6 +318,19 @@ struct Completes : OnOursOrWatched<Function, ForWatched> {
   }
 };
 
+struct FreeRequest : OnOursOrWatched<free_operation, free_watched_receive> {
+  static bool watches(const MPI_Request* handle) {
+    return OnOursOrWatched::watches(handle) && !core.forget_unless_receiving(*handle);
+  }
+};
+
+struct StartGeneralized : LeftToMpi {
+  static int follow(Hook& /*hook*/, auto... arguments) {
+    core.watch_generalized(*last_of(std::tuple{arguments...}));
+    return MPI_SUCCESS;
+  }
+};
+
 struct GetStatus {
   static bool wants(MPI_Request handle, auto...) { return has_ours({&handle, 1}); }
   static int run(Hook& /*hook*/, auto... arguments) { return get_status(arguments...); }
@@ -349,7 +365,8 @@ GPUFERRY_INTERCEPT(Testsome, 5, Completes<test_some, native::test_some>)
 GPUFERRY_INTERCEPT(Start, 1, OnOursOrWatched<start_one>)
 GPUFERRY_INTERCEPT(Startall, 2, OnOursOrWatched<start_operations>)
 GPUFERRY_INTERCEPT(Cancel, 1, OnOursOrWatched<cancel_one, native::cancel>)
-GPUFERRY_INTERCEPT(Request_free, 1, OnOursOrWatched<free_operation, free_watched_receive>)
+GPUFERRY_INTERCEPT(Request_free, 1, FreeRequest)
+GPUFERRY_INTERCEPT(Grequest_start, 5, StartGeneralized)
 GPUFERRY_INTERCEPT(Request_get_status, 3, GetStatus)
 #ifdef GPUFERRY_HAS_MPI_4_1_CALLS
 GPUFERRY_INTERCEPT(Request_get_status_all, 4, OnOursOrWatched<get_status_all>)

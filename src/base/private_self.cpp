@@ -20,9 +20,7 @@ MPI_Comm shared_self() {
   at_finalize(FinalStage::datatypes, [] {
     if (MPI_Comm& comm = immortal<SharedSelf>().comm; comm != MPI_COMM_NULL) MPI_Comm_free(&comm);
   });
-  // A split, because a duplicate would run the copy callbacks of the program's attributes.
-  check_mpi(MPI_Comm_split(MPI_COMM_SELF, 0, 0, &self.comm), "MPI_Comm_split");
-  check_mpi(MPI_Comm_set_errhandler(self.comm, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
+  check_mpi(make_private_self(&self.comm), "making a communicator of this process");
   return self.comm;
 }
 

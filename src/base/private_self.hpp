@@ -4,7 +4,23 @@
 
 namespace gpuferry {
 
-// A communicator of this process alone, whose errors are returned. After MPI_Init all share one. With sessions alone
+// Makes a communicator of this process alone, whose errors are returned, and gives MPI's code. It runs no callback of
+// the program's. It comes from MPI_COMM_WORLD, in whose delete callbacks MPICH has freed MPI_COMM_SELF already.
+inline int make_private_self(MPI_Comm* made) {
+  constexpr int kTag = 30011;  // it must differ from those of the program's threads that make this call meanwhile
+  int rank = 0;
+  MPI_Group world = MPI_GROUP_NULL;
+  MPI_Group self = MPI_GROUP_NULL;
+  PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  PMPI_Comm_group(MPI_COMM_WORLD, &world);
+  PMPI_Group_incl(world, 1, &rank, &self);
+  const int code = PMPI_Comm_create_group(MPI_COMM_WORLD, self, kTag, made);
+  PMPI_Group_free(&self);
+  PMPI_Group_free(&world);
+  return code != MPI_SUCCESS ? code : PMPI_Comm_set_errhandler(*made, MPI_ERRORS_RETURN);
+}
+
+// Such a communicator. After MPI_Init all share one. With sessions alone
 // each has its own, since a session that stayed open would keep the program's last one from ending MPI.
 class PrivateSelf {
  public:

@@ -1,5 +1,6 @@
 #include "protocols/inbox.hpp"
 
+#include "protocols/local_node.hpp"
 #include "request/late_errors.hpp"
 
 namespace gpuferry {
@@ -16,9 +17,17 @@ bool could_match(const Envelope& wanted, const Envelope& message) {
 }  // namespace
 
 void Inbox::announce(const Envelope& envelope, const Announcement& announcement) {
+  if (announcement.bytes == kWithdrawal) return withdraw_last(envelope, announcement);
   announced_.emplace(envelope, announcement);
   if (announcement.bytes != 0) ++announced_with_data_;
   if (has_posted_receive()) await(envelope);
+}
+
+// It is gone already if a message that was never announced has been taken for it.
+void Inbox::withdraw_last(const Envelope& envelope, const Announcement& withdrawal) {
+  const auto [first, end] = announced_.equal_range(envelope);
+  if (first != end) give_back(*withdrawal.peer, announced_.extract(std::prev(end)).mapped().ticket);
+  give_back(*withdrawal.peer, withdrawal.ticket);
 }
 
 void Inbox::note_refusal(int receiver, int64_t tag) const {
@@ -46,7 +55,7 @@ void Inbox::post(PostedReceive& receive) {
   (last_ != nullptr ? last_->later_ : first_) = &receive;
   last_ = &receive;
   count_urgent(receive, 1);
-  if (announced_.empty() || !receive.is_urgent_) return;
+  if (!receive.is_urgent_ || announced_.empty()) return;
   const Envelope wanted = receive.wanted();
   if (wanted.peer != MPI_ANY_SOURCE && wanted.tag != MPI_ANY_TAG) {
     if (announced_.contains(wanted)) await(wanted);

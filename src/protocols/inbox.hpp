@@ -41,6 +41,9 @@ constexpr ContextKind kind_of_context(uint64_t context) { return static_cast<Con
 // is in `bytes`.
 constexpr int kRefusalTag = INT32_MIN;
 
+// The `bytes` of an announcement that takes back the last one of its envelope, whose empty message MPI has refused.
+constexpr int64_t kWithdrawal = -1;
+
 // What a ticket from another node stands for.
 enum class FarKind : int64_t { chunks, small, captured, not_captured_after_all };
 
@@ -108,7 +111,8 @@ class Inbox final : public Task {
 
   void announce(const Envelope& envelope, const Announcement& announcement);
 
-  // In the order in which MPI gets them, under one hold of the lock.
+  // In the order in which MPI gets them, under one hold of the lock. Below MPI_THREAD_MULTIPLE, one that is not urgent
+  // needs no lock for this, nor for settle() with a plain match.
   void post(PostedReceive& receive);
 
   bool has_posted_receive() const { return urgent_receives_ != 0; }
@@ -135,6 +139,7 @@ class Inbox final : public Task {
   bool is_first_in_line(const Match& ticket, const PostedReceive* receive);
   void deliver(PostedReceive& receive);
   void await(const Envelope& envelope);
+  void withdraw_last(const Envelope& envelope, const Announcement& withdrawal);
   void count_urgent(const PostedReceive& receive, int change);
   bool settle_for(const Envelope& envelope);
 

@@ -8,20 +8,45 @@ using namespace harness;
 namespace {
 
 // From device memory into host memory, which shows whether the library still watches its receives.
-void check_ticket_arrives(MPI_Comm comm = MPI_COMM_WORLD, int to = next_rank(), int from = previous_rank()) {
+void check_ticket_arrives(MPI_Comm comm = MPI_COMM_WORLD, int to = next_rank(), int from = previous_rank(),
+                          uint64_t seed = theirs()) {
   const Operand out(kDevice, dense_ints(kMany), mine());
   Operand in(kHost, out.shape(), kStale);
   MPI_Request request = MPI_REQUEST_NULL;
   OK(MPI_Irecv(TRIPLE(in), from, 9, comm, &request));
   OK(MPI_Send(TRIPLE(out), to, 9, comm));
   OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
-  CHECK(in.error_after(payload(in.shape(), theirs())) == "");
+  CHECK(in.error_after(payload(in.shape(), seed)) == "");
 }
 
-int wait_in_query(void* request, MPI_Status* status) {
-  MPI_Wait(static_cast<MPI_Request*>(request), MPI_STATUS_IGNORE);
-  MPI_Status_set_cancelled(status, 0);
-  return MPI_Status_set_elements(status, MPI_BYTE, 0);
+// A generalized request that is complete. MPI runs `callback` when it asks for its status.
+MPI_Request request_that_calls(std::function<void()>& callback) {
+  const auto query = [](void* state, MPI_Status* status) {
+    if (const auto once = std::exchange(*static_cast<std::function<void()>*>(state), nullptr)) once();
+    MPI_Status_set_cancelled(status, 0);
+    return MPI_Status_set_elements(status, MPI_BYTE, 0);
+  };
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Grequest_start(
+      query, [](void*) { return MPI_SUCCESS; }, [](void*, int) { return MPI_SUCCESS; }, &callback, &request);
+  MPI_Grequest_complete(request);
+  return request;
+}
+
+// Each of MPI's calls on arrays, which is repeated until no request is left.
+constexpr int kWaysToComplete = 6;
+
+void complete_by(int way, std::array<MPI_Request, 3>& requests) {
+  int flag = 0;
+  std::array<int, 3> indices{};
+  MPI_Request* const all = requests.data();
+  while (std::ranges::count(requests, MPI_REQUEST_NULL) != 3) {
+    OK(way == 0   ? MPI_Waitall(3, all, MPI_STATUSES_IGNORE)
+       : way == 1 ? MPI_Testall(3, all, &flag, MPI_STATUSES_IGNORE)
+       : way == 2 ? MPI_Waitany(3, all, indices.data(), MPI_STATUS_IGNORE)
+       : way == 3 ? MPI_Testany(3, all, indices.data(), &flag, MPI_STATUS_IGNORE)
+                  : (way == 4 ? MPI_Waitsome : MPI_Testsome)(3, all, &flag, indices.data(), MPI_STATUSES_IGNORE));
+  }
 }
 
 }  // namespace
@@ -50,15 +75,105 @@ TEST_CASE("the callback of a generalized request may complete a receive") {
   const int sent = 7;
   int received = 0;
   MPI_Request inner = MPI_REQUEST_NULL;
-  MPI_Request outer = MPI_REQUEST_NULL;
   MPI_Irecv(&received, 1, MPI_INT, previous_rank(), 0, MPI_COMM_WORLD, &inner);
   MPI_Send(&sent, 1, MPI_INT, next_rank(), 0, MPI_COMM_WORLD);
-  MPI_Grequest_start(
-      wait_in_query, [](void*) { return MPI_SUCCESS; }, [](void*, int) { return MPI_SUCCESS; }, &inner, &outer);
-  MPI_Grequest_complete(outer);
+  std::function<void()> callback = [&] { MPI_Wait(&inner, MPI_STATUS_IGNORE); };
+  MPI_Request outer = request_that_calls(callback);
   OK(MPI_Wait(&outer, MPI_STATUS_IGNORE));
   CHECK(received == 7);
   check_ticket_arrives();
+}
+
+TEST_CASE("that callback may move device memory while a call completes receives beside it", "[threads]") {
+  for (int way = 0; way < kWaysToComplete; ++way) {
+    CAPTURE(way);
+    const Operand out(kDevice, dense_ints(kMany), mine());
+    std::array in{Operand(kHost, out.shape(), kStale), Operand(kHost, out.shape(), kStale)};
+    std::function<void()> callback = [&] { check_ticket_arrives(MPI_COMM_SELF, 0, 0, mine()); };
+    std::array<MPI_Request, 3> requests{MPI_REQUEST_NULL, request_that_calls(callback), MPI_REQUEST_NULL};
+    for (const size_t each : {0, 1})
+      MPI_Irecv(TRIPLE(in.at(each)), previous_rank(), 9, MPI_COMM_WORLD, &requests.at(2 * each));
+    for (int each = 0; each < 2; ++each) MPI_Send(TRIPLE(out), next_rank(), 9, MPI_COMM_WORLD);
+    complete_by(way, requests);
+    CHECK(callback == nullptr);
+    for (Operand& each : in) CHECK(each.error_after(payload(each.shape(), theirs())) == "");
+  }
+}
+
+TEST_CASE("a pending receive beside a generalized request is neither reported nor lost", "[threads]") {
+  int received = 0;
+  std::function<void()> nothing;
+  std::array<MPI_Request, 2> requests{MPI_REQUEST_NULL, request_that_calls(nothing)};
+  MPI_Irecv(&received, 1, MPI_INT, 0, 0, MPI_COMM_SELF, requests.data());
+  int index = 0;
+  OK(MPI_Waitany(2, requests.data(), &index, MPI_STATUS_IGNORE));
+  CHECK(index == 1);
+  const int sent = 7;
+  MPI_Send(&sent, 1, MPI_INT, 0, 0, MPI_COMM_SELF);
+  OK(MPI_Waitany(2, requests.data(), &index, MPI_STATUS_IGNORE));
+  CHECK(index == 0);
+  CHECK(received == 7);
+}
+
+TEST_CASE("a delete callback that waits for a communicator's last receive may move device memory", "[threads]") {
+  const auto on_delete = [](MPI_Comm /*comm*/, int /*key*/, void* calls, void* /*state*/) {
+    check_ticket_arrives(MPI_COMM_SELF, 0, 0, mine());
+    ++*static_cast<int*>(calls);
+    return int{MPI_SUCCESS};
+  };
+  int calls = 0;
+  int key = MPI_KEYVAL_INVALID;
+  MPI_Comm comm = MPI_COMM_NULL;
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &key, nullptr);
+  MPI_Comm_set_attr(comm, key, &calls);
+  int received = 0;
+  MPI_Irecv(&received, 1, MPI_INT, previous_rank(), 0, comm, &request);
+  MPI_Send(&key, 1, MPI_INT, next_rank(), 0, comm);
+  MPI_Comm_free(&comm);
+  OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+  MPI_Barrier(MPI_COMM_WORLD);
+  CHECK(calls == 1);
+  MPI_Comm_free_keyval(&key);
+}
+
+TEST_CASE("an empty send that MPI refuses is not taken for the next message", "[threads]") {
+  MPI_Datatype uncommitted = MPI_DATATYPE_NULL;
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Type_contiguous(0, MPI_INT, &uncommitted);
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  CHECK(MPI_Send(&request, 1, uncommitted, next_rank(), 9, MPI_COMM_WORLD) != MPI_SUCCESS);
+  CHECK(MPI_Isend(&request, 1, uncommitted, next_rank(), 9, MPI_COMM_WORLD, &request) != MPI_SUCCESS);
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+  MPI_Type_free(&uncommitted);
+  check_ticket_arrives();
+}
+
+TEST_CASE("a ticket keeps its place behind each kind of empty send", "[threads]") {
+  constexpr int kEmpty = 6;
+  const int to = next_rank();
+  const Operand out(kDevice, dense_ints(kMany), mine());
+  Operand in(kHost, out.shape(), kStale);
+  std::array<MPI_Request, kEmpty + 1> receives{};
+  std::array<MPI_Status, kEmpty + 1> statuses{};
+  std::array<MPI_Request, 3> sends{};
+  std::array<int, kEmpty> unused{};
+  for (size_t each = 0; each < kEmpty; ++each)
+    MPI_Irecv(&unused.at(each), 1, MPI_INT, previous_rank(), 9, MPI_COMM_WORLD, &receives.at(each));
+  MPI_Irecv(TRIPLE(in), previous_rank(), 9, MPI_COMM_WORLD, &receives.back());
+  MPI_Send(nullptr, 0, MPI_INT, to, 9, MPI_COMM_WORLD);
+  MPI_Ssend(nullptr, 0, MPI_INT, to, 9, MPI_COMM_WORLD);
+  MPI_Sendrecv_replace(nullptr, 0, MPI_INT, to, 9, MPI_PROC_NULL, 9, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  MPI_Isend(nullptr, 0, MPI_INT, to, 9, MPI_COMM_WORLD, &sends.at(0));
+  MPI_Issend(nullptr, 0, MPI_INT, to, 9, MPI_COMM_WORLD, &sends.at(1));
+  MPI_Send_init(nullptr, 0, MPI_INT, to, 9, MPI_COMM_WORLD, &sends.at(2));
+  MPI_Start(&sends.at(2));
+  MPI_Send(TRIPLE(out), to, 9, MPI_COMM_WORLD);
+  OK(MPI_Waitall(3, sends.data(), MPI_STATUSES_IGNORE));
+  OK(MPI_Request_free(&sends.at(2)));
+  OK(MPI_Waitall(kEmpty + 1, receives.data(), statuses.data()));
+  CHECK(in.error_after(payload(in.shape(), theirs())) == "");
 }
 
 TEST_CASE("all ranks may send thousands of empty messages before they receive one", "[threads]") {

@@ -2,10 +2,43 @@
 #pragma once
 
 #include <memory>
+#include <utility>
 
 #include "base/collective_rules.hpp"
 
 namespace gpuferry::drop_in {
+
+// What one of MPI's calls has come to. MPICH 5 returns MPI_SUCCESS from a call that has failed, once a handler of the
+// program's has returned.
+struct Outcome {
+  int code;
+  bool has_failed;
+
+  int code_or(int if_hidden) const { return has_failed && code == MPI_SUCCESS ? if_hidden : code; }
+};
+
+// What becomes of the program's callbacks that MPI runs on one thread.
+struct Callbacks {
+  bool has_met_handler = false;
+  bool drops_handlers = false;
+  bool are_admitted = false;  // their MPI calls are the program's, though the thread is inside gpuferry
+
+  Outcome observe(const auto& call) {
+    const bool outer = std::exchange(has_met_handler, false);
+    const int code = call();
+    return {code, std::exchange(has_met_handler, outer) || code != MPI_SUCCESS};
+  }
+
+  // For a call from the core's own code, with no lock held and no watched request that it could free in the table.
+  int admit_during(const auto& call) {
+    are_admitted = true;
+    const int code = call();
+    are_admitted = false;
+    return code;
+  }
+};
+
+enum class WatchedAs : uint8_t { neither, receive, generalized };
 
 // How a call makes a communicator.
 struct Birth {

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "ops/drop_in/agreement.hpp"
+#include "ops/drop_in/watched.hpp"
 #include "ops/drop_in/world.hpp"
 
 namespace gpuferry::drop_in {
@@ -139,6 +140,10 @@ int free_communicator(MPI_Comm* handle, int (*free_in_mpi)(MPI_Comm*)) {
   const bool may_be_freed = handle != nullptr && *handle != MPI_COMM_WORLD && *handle != MPI_COMM_SELF;
   Communicator* const comm = may_be_freed ? find_with_tickets(*handle) : nullptr;
   if (comm == nullptr) return free_in_mpi(handle);
+  {
+    const Engine::Lock lock = WatchedTable::lock();
+    watched().expect_callbacks_of(*comm);
+  }
   return comm->withdraw_during([&] {
     if (comm->open_channel->persistent_requests == 0) return free_in_mpi(handle);
     comm->open_channel->take_over(std::exchange(*handle, MPI_COMM_NULL));

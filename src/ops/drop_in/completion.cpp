@@ -1,5 +1,6 @@
 #include "ops/drop_in/completion.hpp"
 
+#include <algorithm>
 #include <memory_resource>
 #include <span>
 
@@ -62,7 +63,10 @@ bool is_in_status(int code) {
   return mpi_class == MPI_ERR_IN_STATUS;
 }
 
-// One call, with the watched receives that it has completed.
+// One call, with the watched requests that it has completed.
+//
+// Other threads, and callbacks that MPI runs in the call, must find no watched request that MPI has freed. So the call
+// is made under the lock, or its watched requests are claimed first: they leave the table once MPI has completed them.
 class Attempt {
  public:
   explicit Attempt(const Completion& given)
@@ -78,30 +82,38 @@ class Attempt {
     }
   }
 
-  // Says whether the call has ended. Other threads must find no watched request that MPI has freed.
+  // Says whether the call has ended.
   bool make() {
-    Engine::Lock lock = is_shared_ ? engine().lock() : Engine::Lock();
-    bool blocks = call_.is_wait && !is_shared_ && !has_background_work();
+    Engine::Lock lock = WatchedTable::lock();
+    const bool is_shared = lock.owns_lock();
+    const bool calls_back = table_.may_any_call_back() && may_call_back();
+    const bool is_of_all = call_.of == Of::one || call_.of == Of::all;
     // MPI's test of all differs from its wait, and fails on some requests in MPICH 4.0. So the wait is made, once no
     // other thread has to look at its receives.
-    if (call_.is_wait && (call_.of == Of::all || (call_.of == Of::one && is_shared_))) {
-      if (is_shared_ && !claim_receives(lock)) return false;
-      blocks = true;
+    bool blocks = call_.is_wait && (call_.of == Of::all || (!is_shared && !has_background_work()));
+    if (calls_back || (is_shared && call_.is_wait && is_of_all)) {
+      if (!lock) lock = engine().lock();
+      if (!claim(is_of_all)) {
+        *call_.flag = 0;
+        return !call_.is_wait;
+      }
+      if (!has_failed_receive_) lock.unlock();
+      blocks = call_.is_wait && (is_of_all || (blocks && hidden_ == 0));
     }
-    const unsigned calls_before = handler_calls;
-    code_ = call_with_cures(blocks);
-    is_failure_hidden_ = code_ == MPI_SUCCESS && handler_calls != calls_before;
-    if (code_ == MPI_SUCCESS && *call_.flag == 0) return !call_.is_wait;
-    if (call_.is_wait && !blocks && code_ == MPI_SUCCESS && call_.of == Of::any && *call_.indices == MPI_UNDEFINED)
-      code_ = call_mpi(call_, true);  // only that gives the empty status on all MPIs
-    if (has_thread_multiple() ? !is_shared_ : !has_watched_receives()) return true;
-    if (!lock) lock = engine().lock();
-    take_ended();
-    for (Ended& ended : ended_) ended.is_settled = ended.receive->settle();
-    for (std::shared_ptr<HostReceive>& left : claimed_) {
-      if (left != nullptr) put_back(std::move(left));
+    const auto call = [&] { return call_with_cures(blocks); };
+    Callbacks& own = callbacks;
+    const Outcome outcome = own.observe([&] { return calls_back && !lock ? own.admit_during(call) : call(); });
+    code_ = outcome.code;
+    if (hidden_ != 0) show_hidden();
+    const bool has_news = code_ != MPI_SUCCESS || *call_.flag != 0;
+    if (has_news) {
+      if (call_.is_wait && !blocks && code_ == MPI_SUCCESS && call_.of == Of::any && *call_.indices == MPI_UNDEFINED)
+        code_ = call_mpi(call_, true);  // only that gives the empty status on all MPIs
+      take_ended(outcome);
+      settle_ended(lock);
     }
-    return true;
+    if (!claimed_.empty()) put_back(lock);
+    return has_news || !call_.is_wait;
   }
 
   int conclude() {
@@ -118,11 +130,29 @@ class Attempt {
   }
 
  private:
-  struct Ended {
-    std::shared_ptr<HostReceive> receive;
-    MPI_Status* status;
+  struct Claimed {
+    std::unique_ptr<Watched> entry;
     bool is_settled = false;
+    bool is_hidden = false;  // a receive that is still pending, and stays in the table
   };
+
+  struct Ended {
+    HostReceive* receive;
+    MPI_Status* status;
+    int code;
+    bool is_settled;
+  };
+
+  bool may_call_back() const {
+    return std::ranges::any_of(before_, [&](MPI_Request handle) {
+      const Watched* const entry = table_.find(handle);
+      return entry != nullptr && entry->may_call_back();
+    });
+  }
+
+  Watched* entry_at(size_t index) const {
+    return claimed_.empty() ? table_.find(before_[index]) : claimed_[index].entry.get();
+  }
 
   int call_with_cures(bool blocks) {
     if (has_failed_receive_ && call_.of == Of::all) return end_wait_after_failure(call_);
@@ -139,72 +169,137 @@ class Attempt {
 
   // The index of a receive that has completed, but that MPI's calls for any or some might pass over as inactive.
   int find_forgotten() const {
-    const Engine::Lock lock = is_shared_ ? Engine::Lock() : engine().lock();
-    for (int index = 0; index < call_.count; ++index) {
-      const std::shared_ptr<HostReceive> receive = find_watched(call_.handles[index]);
-      if (receive != nullptr && receive->is_active && receive->was_seen_complete()) return index;
+    for (size_t index = 0; index < before_.size(); ++index) {
+      const HostReceive* const receive = active_receive(entry_at(index));
+      if (receive != nullptr && receive->was_seen_complete()) return static_cast<int>(index);
     }
     return MPI_UNDEFINED;
   }
 
-  // False until MPI has completed all watched receives. They then leave the table, and the lock is let go. If one has
-  // failed, Open MPI's wait returns at once, and so is made under the lock.
-  bool claim_receives(Engine::Lock& lock) {
+  // If it `needs_all`, it says no until MPI has completed all watched receives. Otherwise the others are hidden from
+  // MPI. If one has failed, Open MPI's wait returns at once, and so is made under the lock with nothing claimed.
+  bool claim(bool needs_all) {
     bool are_matched = true;
     for (MPI_Request handle : before_) {
-      const std::shared_ptr<HostReceive> receive = find_watched(handle);
-      if (receive == nullptr || !receive->is_active) continue;
+      HostReceive* const receive = active_receive(table_.find(handle));
+      if (receive == nullptr) continue;
       are_matched = receive->look() && are_matched;
-      if (receive->ends_wait_early()) return has_failed_receive_ = true;
+      if (needs_all && call_.is_wait && receive->ends_wait_early()) return has_failed_receive_ = true;
     }
-    if (!are_matched) return false;
-    claimed_.reserve(before_.size());
-    for (MPI_Request handle : before_) claimed_.push_back(take_completed(handle, true));
-    lock.unlock();
+    if (needs_all && !are_matched) return false;
+    claimed_.resize(before_.size());
+    for (size_t index = 0; index < before_.size(); ++index) {
+      Claimed& claimed = claimed_[index];
+      HostReceive* const receive = active_receive(table_.find(before_[index]));
+      claimed.is_hidden = receive != nullptr && !receive->has_match();
+      if (claimed.is_hidden) {
+        call_.handles[index] = MPI_REQUEST_NULL;
+        ++hidden_;
+      } else {
+        claimed.is_settled = receive != nullptr && receive->settle();
+        claimed.entry = table_.take(before_[index]);
+      }
+    }
     return true;
   }
 
-  std::shared_ptr<HostReceive> take(size_t index, bool is_freed) {
-    if (claimed_.empty()) return take_completed(before_[index], is_freed);
-    const bool stays = claimed_[index] != nullptr && claimed_[index]->is_persistent && !is_freed;
-    return stays ? claimed_[index] : std::move(claimed_[index]);
+  void show_hidden() {
+    for (size_t index = 0; index < before_.size(); ++index) {
+      if (claimed_[index].is_hidden) call_.handles[index] = before_[index];
+    }
+    hidden_ = 0;
+    if (call_.of == Of::some && *call_.outcount == MPI_UNDEFINED) *call_.outcount = 0;
+    if (call_.of == Of::some ? *call_.outcount == 0 : *call_.indices == MPI_UNDEFINED) *call_.flag = 0;
   }
 
-  void take_ended() {
-    const int hidden = has_several_statuses(call_) ? MPI_ERR_IN_STATUS : MPI_ERR_OTHER;
-    const int call_code = is_failure_hidden_ ? hidden : code_;
+  void put_back(Engine::Lock& lock) {
+    for (Claimed& left : claimed_) {
+      if (left.entry == nullptr) continue;
+      if (!lock) lock = WatchedTable::lock();
+      if (std::unique_ptr<Watched> twin = table_.put(std::move(left.entry))) freed_.push_back(std::move(twin));
+    }
+    claimed_.clear();
+  }
+
+  void take_ended(const Outcome& outcome) {
+    const int call_code = outcome.code_or(has_several_statuses(call_) ? MPI_ERR_IN_STATUS : MPI_ERR_OTHER);
     const bool has_errors_in_statuses = is_in_status(call_code);
     const std::span<MPI_Status> statuses = statuses_of(call_);
+    freed_.reserve(statuses.size());
+    ended_.reserve(statuses.size());
     for (size_t each = 0; each < statuses.size(); ++each) {
-      const int index = call_.indices != nullptr ? call_.indices[each] : static_cast<int>(each);
-      if (index == MPI_UNDEFINED) continue;
+      if (call_.indices != nullptr && call_.indices[each] == MPI_UNDEFINED) continue;
+      const size_t index = call_.indices != nullptr ? static_cast<size_t>(call_.indices[each]) : each;
       const int code = has_errors_in_statuses ? statuses[each].MPI_ERROR : call_code;
       const bool is_freed = call_.handles[index] == MPI_REQUEST_NULL;
       const bool is_pending =
           code == MPI_ERR_PENDING || (call_.of == Of::all && code != MPI_SUCCESS && !has_errors_in_statuses);
-      if (is_pending && !is_freed) continue;
-      std::shared_ptr<HostReceive> receive = take(static_cast<size_t>(index), is_freed);
-      if (receive == nullptr || !std::exchange(receive->is_active, false)) continue;
-      if (receive->restore_seen(statuses[each]) && !has_several_statuses(call_))
-        statuses[each].MPI_ERROR = error_field_;
-      receive->note_completion(code, statuses[each]);
-      ended_.push_back({std::move(receive), &statuses[each]});
+      Watched* const entry = entry_at(index);
+      if (entry == nullptr || (is_pending && !is_freed)) continue;
+      if (is_freed || !entry->is_persistent)
+        freed_.push_back(claimed_.empty() ? table_.take(before_[index]) : std::move(claimed_[index].entry));
+      HostReceive* const receive = active_receive(entry);
+      if (receive == nullptr) continue;
+      receive->is_active = false;
+      const bool is_settled = !claimed_.empty() && claimed_[index].is_settled;
+      ended_.push_back({receive, &statuses[each], code, is_settled});
     }
   }
 
+  // All matches are noted first, since settling one may ask about another.
+  void settle_ended(Engine::Lock& lock) {
+    for (Ended& ended : ended_) {
+      if (ended.receive->restore_seen(*ended.status) && !has_several_statuses(call_))
+        ended.status->MPI_ERROR = error_field_;
+      ended.is_settled = ended.is_settled || ended.receive->note_end(ended.code, *ended.status, lock);
+    }
+    for (Ended& ended : ended_) ended.is_settled = ended.is_settled || ended.receive->settle();
+  }
+
   Completion call_;
-  bool is_shared_ = has_thread_multiple() && is_any_watched({call_.handles, static_cast<size_t>(call_.count)});
+  WatchedTable& table_ = watched();
   bool has_failed_receive_ = false;
-  bool is_failure_hidden_ = false;
+  size_t hidden_ = 0;
   int error_field_ = MPI_SUCCESS;  // of a single status, which only an inactive request changes
   int flag_ = 0;
   int code_ = MPI_SUCCESS;
   std::array<std::byte, 2048> storage_;
   std::pmr::monotonic_buffer_resource memory_{storage_.data(), storage_.size()};
   std::pmr::vector<MPI_Request> before_;
+  std::pmr::vector<Claimed> claimed_{&memory_};  // empty, or by the call's indices
+  std::pmr::vector<std::unique_ptr<Watched>> freed_{&memory_};
   std::pmr::vector<Ended> ended_{&memory_};
-  std::pmr::vector<std::shared_ptr<HostReceive>> claimed_{&memory_};
 };
+
+// The same for the usual call, in less than half the time: one request, which is watched, ends for good, and runs no
+// callback. Nothing for any other.
+std::optional<int> complete_usual(const Completion& call) {
+  MPI_Status ignored;
+  MPI_Status* const status = call.statuses != MPI_STATUS_IGNORE ? call.statuses : &ignored;
+  for (Patience patience;; patience.pause_quietly()) {
+    advance_background_work();
+    std::unique_ptr<Watched> ended;
+    Engine::Lock lock = WatchedTable::lock();
+    const Watched* const entry = watched().find(*call.handles);
+    if (entry == nullptr || entry->is_persistent || entry->may_call_back()) return std::nullopt;
+    const bool blocks = call.is_wait && !lock && !has_background_work();
+    int is_done = 1;
+    const Outcome outcome = callbacks.observe(
+        [&] { return blocks ? PMPI_Wait(call.handles, status) : PMPI_Test(call.handles, &is_done, status); });
+    if (call.flag != nullptr) *call.flag = is_done;
+    if (outcome.code == MPI_SUCCESS && is_done == 0) {
+      if (call.is_wait) continue;
+      return MPI_SUCCESS;
+    }
+    ended = watched().take(entry->handle);
+    HostReceive* const receive = ended->as_receive();
+    if (receive == nullptr) return outcome.code;
+    const bool is_settled = receive->note_end(outcome.code_or(MPI_ERR_OTHER), *status, lock) || receive->settle();
+    lock = {};
+    const int failure = receive->conclude(*status, is_settled);
+    return failure != MPI_SUCCESS ? failure : outcome.code;
+  }
+}
 
 class WatchedRequest final : public Request {
  public:
@@ -212,7 +307,7 @@ class WatchedRequest final : public Request {
     native() = taken;
     enter_library();
   }
-  ~WatchedRequest() override { forget_if_inactive(native()); }
+  ~WatchedRequest() override { forget_unless_receiving(native()); }
 
   bool is_persistent() const override { return !is_pending() && native() != MPI_REQUEST_NULL; }
   bool has_message() const override { return !is_pending(); }
@@ -244,6 +339,7 @@ class WatchedRequest final : public Request {
 
 // A long wait of plain MPI's is nothing to report: the library may have no part in it.
 int complete(Completion call) {
+  if (const std::optional<int> code = call.of == Of::one ? complete_usual(call) : std::nullopt) return *code;
   Attempt attempt(call);
   for (Patience patience;; patience.pause_quietly()) {
     advance_background_work();

@@ -1,8 +1,5 @@
 #include "ops/drop_in/host_receives.hpp"
 
-#include <algorithm>
-#include <unordered_map>
-
 #include "ops/fast/receive.hpp"
 #include "request/progress.hpp"
 #include "request/raise.hpp"
@@ -11,30 +8,9 @@
 namespace gpuferry::drop_in {
 namespace {
 
-// It needs the engine's lock. So does a call that may free a handle while other threads get new ones.
-struct WatchedReceives {
-  std::unordered_map<MPI_Request, std::shared_ptr<HostReceive>> by_handle;
-};
-
-std::atomic<size_t> watched_receives{0};
 std::atomic<bool> has_seen_persistent{false};
 
-auto& watched() { return immortal<WatchedReceives>().by_handle; }
-
-void count_watched() { watched_receives.store(watched().size(), std::memory_order_relaxed); }
-
 }  // namespace
-
-std::shared_ptr<HostReceive> find_watched(MPI_Request handle) {
-  const auto found = watched().find(handle);
-  return found != watched().end() ? found->second : nullptr;
-}
-
-void put_back(std::shared_ptr<HostReceive> receive) {
-  MPI_Request handle = receive->handle;
-  watched().emplace(handle, std::move(receive));
-  count_watched();
-}
 
 bool may_be_ticket(const Communicator& comm, const Envelope& envelope, bool is_receive) {
   const Channel& channel = *comm.open_channel;
@@ -42,6 +18,16 @@ bool may_be_ticket(const Communicator& comm, const Envelope& envelope, bool is_r
       (envelope.tag >= 0 && envelope.tag <= highest_tag()) || (is_receive && envelope.tag == MPI_ANY_TAG);
   return has_tag && (is_receive && envelope.peer == MPI_ANY_SOURCE ? channel.fabric->has_peers()
                                                                    : channel.peer(envelope.peer) != nullptr);
+}
+
+int HostReceive::start(MPI_Request* given, Engine::Lock& /*lock*/) {
+  const int code = PMPI_Start(given);
+  if (code == MPI_SUCCESS && !is_active) post();
+  return code;
+}
+
+int HostReceive::cancel(MPI_Request* given, Engine::Lock& /*lock*/) {
+  return is_active && was_seen_complete() ? MPI_SUCCESS : PMPI_Cancel(given);
 }
 
 void HostReceive::withdraw() {
@@ -75,11 +61,10 @@ void HostReceive::post() {
 void HostReceive::test() {
   int done = 0;
   MPI_Status status{};
-  only_looks_at_request = true;
-  const unsigned calls_before = handler_calls;
-  int code = PMPI_Request_get_status(handle, &done, &status);
-  if (std::exchange(handler_calls, calls_before) != calls_before) code = MPI_ERR_OTHER;
-  only_looks_at_request = false;
+  Callbacks& own = callbacks;
+  own.drops_handlers = true;
+  const int code = own.observe([&] { return PMPI_Request_get_status(handle, &done, &status); }).code_or(MPI_ERR_OTHER);
+  own.drops_handlers = false;
   ends_wait_early_ = code == MPI_SUCCESS && done != 0 && fast::bytes_in(status) > room();
   if (code != MPI_SUCCESS || done != 0) note_seen(code, status);
 }
@@ -102,12 +87,18 @@ bool HostReceive::restore_seen(MPI_Status& status) {
 void HostReceive::note_completion(int code, const MPI_Status& status) {
   if (has_match()) return;
   Match match{{status.MPI_SOURCE, status.MPI_TAG}, Match::Kind::plain};
-  if (code == MPI_SUCCESS) match.kind = comm_->open_channel->kind_of_arrival(match.envelope);
   int is_cancelled = 0;
-  if (match.kind != Match::Kind::plain) PMPI_Test_cancelled(&status, &is_cancelled);
-  if (match.kind != Match::Kind::plain && (is_cancelled != 0 || fast::bytes_in(status) != 0))
-    match.kind = Match::Kind::plain;
+  if (code == MPI_SUCCESS && fast::bytes_in(status) == 0 &&
+      PMPI_Test_cancelled(&status, &is_cancelled) == MPI_SUCCESS && is_cancelled == 0)
+    match.kind = comm()->open_channel->kind_of_arrival(match.envelope);
   set_match(match);
+}
+
+bool HostReceive::note_end(int code, const MPI_Status& status, Engine::Lock& lock) {
+  const bool has_data = code == MPI_SUCCESS && fast::bytes_in(status) != 0;
+  if (!lock && (!has_data || has_thread_multiple())) lock = engine().lock();
+  has_data ? withdraw() : note_completion(code, status);
+  return has_data;
 }
 
 void HostReceive::deliver(const Announcement* announcement) {
@@ -116,51 +107,54 @@ void HostReceive::deliver(const Announcement* announcement) {
   ticket_ = *announcement;
 }
 
-int HostReceive::conclude(MPI_Status& status, bool is_settled) {
+void HostReceive::wait_until_settled(const MPI_Status& status) {
   const auto describe = [&] {
     return describe_envelope("receive from", status.MPI_SOURCE, status.MPI_TAG) + " (behind an earlier receive)";
   };
-  for (Patience patience; !is_settled; patience.pause(describe)) {
+  for (Patience patience;; patience.pause(describe)) {
     advance_background_work();
     const Engine::Lock lock = engine().lock();
-    is_settled = settle();
+    if (settle()) return;
   }
-  if (const std::optional<Announcement> ticket = std::exchange(ticket_, std::nullopt)) {
-    try {
-      fast::read_ticket(*comm_, {status.MPI_SOURCE, status.MPI_TAG}, *ticket, [this] {
-        return Buffer(arguments_.buffer, arguments_.count, arguments_.type, Access::write, kOnlyBuffer).region();
-      });
-      ticket_bytes_ = ticket->bytes;
-    } catch (...) {
-      const Error error = current_error();
-      raise("a receive into host memory", error, comm_->handle());
-      MPI_Error_class(mpi_code_of(error), &failure_);
-    }
+}
+
+void HostReceive::read(const Announcement& ticket, const MPI_Status& status) {
+  try {
+    fast::read_ticket(*comm(), {status.MPI_SOURCE, status.MPI_TAG}, ticket, [this] {
+      return Buffer(arguments_.buffer, arguments_.count, arguments_.type, Access::write, kOnlyBuffer).region();
+    });
+    ticket_bytes_ = ticket.bytes;
+  } catch (...) {
+    const Error error = current_error();
+    raise("a receive into host memory", error, comm()->handle());
+    MPI_Error_class(mpi_code_of(error), &failure_);
   }
+}
+
+int HostReceive::conclude(MPI_Status& status, bool is_settled) {
+  if (!is_settled) wait_until_settled(status);
+  if (ticket_) read(*std::exchange(ticket_, std::nullopt), status);
   if (const int lost = std::exchange(lost_failure_, MPI_SUCCESS); lost != MPI_SUCCESS) {
-    PMPI_Comm_call_errhandler(comm_->handle(), lost);
+    PMPI_Comm_call_errhandler(comm()->handle(), lost);
     PMPI_Error_class(lost, &failure_);
   }
   if (ticket_bytes_ != 0) hand_out(make_status(status.MPI_SOURCE, status.MPI_TAG, ticket_bytes_), &status);
   return failure_;
 }
 
-int watch(Communicator& comm, HostReceiveArguments arguments, bool is_persistent, const MPI_Request* handle,
+int watch(Communicator& comm, HostReceiveArguments&& arguments, bool is_persistent, const MPI_Request* handle,
           const std::function<int()>& post) {
-  const auto receive = std::make_shared<HostReceive>(comm, std::move(arguments), is_persistent);
-  std::shared_ptr<HostReceive> stale;
-  const Engine::Lock lock = engine().lock();
-  const unsigned calls_before = handler_calls;
-  if (const int code = post(); code != MPI_SUCCESS || handler_calls != calls_before) return code;
+  auto receive = std::make_unique<HostReceive>(comm, std::move(arguments), is_persistent);
+  std::unique_ptr<Watched> stale;
+  const Engine::Lock lock = WatchedTable::lock();
+  if (const Outcome outcome = callbacks.observe(post); outcome.has_failed) return outcome.code;
   receive->handle = *handle;
-  stale = std::exchange(watched()[*handle], receive);
-  if (stale != nullptr) stale->withdraw();
-  count_watched();
   if (!is_persistent) receive->post();
+  stale = watched().put(std::move(receive));
   return MPI_SUCCESS;
 }
 
-int conclude_blocking_receive(Communicator& comm, HostReceiveArguments arguments, MPI_Status& status) {
+int conclude_blocking_receive(Communicator& comm, HostReceiveArguments&& arguments, MPI_Status& status) {
   if (fast::bytes_in(status) != 0) return MPI_SUCCESS;
   HostReceive receive(comm, std::move(arguments), false);
   Engine::Lock lock = engine().lock();
@@ -171,58 +165,21 @@ int conclude_blocking_receive(Communicator& comm, HostReceiveArguments arguments
   return receive.conclude(status, is_settled);
 }
 
-bool has_watched_receives() { return watched_receives.load(std::memory_order_relaxed) != 0; }
-
 bool may_have_forgotten_receives() { return has_seen_persistent.load(std::memory_order_relaxed); }
-
-bool is_any_watched(std::span<const MPI_Request> handles) {
-  if (!has_watched_receives()) return false;
-  const Engine::Lock lock = engine().lock();
-  return std::ranges::any_of(handles, [](MPI_Request handle) { return watched().contains(handle); });
-}
-
-std::shared_ptr<HostReceive> take_completed(MPI_Request handle, bool is_freed) {
-  const auto found = watched().find(handle);
-  if (found == watched().end()) return nullptr;
-  if (found->second->is_persistent && !is_freed) return found->second;
-  std::shared_ptr<HostReceive> taken = std::move(found->second);
-  watched().erase(found);
-  count_watched();
-  return taken;
-}
-
-bool forget_if_inactive(MPI_Request handle) {
-  std::shared_ptr<HostReceive> receive;
-  const Engine::Lock lock = engine().lock();
-  receive = find_watched(handle);
-  if (receive == nullptr || receive->is_active) return false;
-  take_completed(handle, true);
-  return true;
-}
-
-int start_request(MPI_Request* handle) {
-  Engine::Lock lock = engine().lock();
-  const std::shared_ptr<HostReceive> receive = find_watched(*handle);
-  if (receive == nullptr) lock.unlock();
-  const int code = PMPI_Start(handle);
-  if (receive != nullptr && code == MPI_SUCCESS && !receive->is_active) receive->post();
-  return code;
-}
-
-int cancel_request(MPI_Request* handle) {
-  const Engine::Lock lock = engine().lock();
-  const std::shared_ptr<HostReceive> receive = find_watched(*handle);
-  return receive != nullptr && receive->is_active && receive->was_seen_complete() ? MPI_SUCCESS : PMPI_Cancel(handle);
-}
 
 int get_request_status(MPI_Request handle, int* flag, MPI_Status* status) {
   advance_background_work();
   MPI_Status ignored{};
   MPI_Status& found = status != MPI_STATUS_IGNORE ? *status : ignored;
   Engine::Lock lock = engine().lock();
-  const std::shared_ptr<HostReceive> receive = find_watched(handle);
-  const int code = PMPI_Request_get_status(handle, flag, &found);
-  if (receive == nullptr || !receive->is_active || code != MPI_SUCCESS || *flag == 0) return code;
+  HostReceive* const receive = active_receive(watched().find(handle));
+  const auto ask = [&] { return PMPI_Request_get_status(handle, flag, &found); };
+  if (receive == nullptr) {
+    lock.unlock();
+    return callbacks.admit_during(ask);
+  }
+  const int code = ask();
+  if (code != MPI_SUCCESS || *flag == 0) return code;
   receive->note_seen(code, found);
   receive->restore_seen(found);
   *flag = receive->settle() ? 1 : 0;

@@ -118,6 +118,47 @@ void datatype_with_attribute() {
   MPI_Type_free_keyval(&key);
 }
 
+// MPI may keep a freed communicator, and its attributes, for as long as a request needs it.
+void communicator_freed_before_its_requests() {
+  for (const int count : {0, 1}) {
+    MPI_Comm comm = MPI_COMM_NULL;
+    MPI_Request requests[2];
+    int words[2] = {rank, -1};
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    mark(comm, "of the one with requests");
+    MPI_Send_init(&words[0], count, MPI_INT, harness::next_rank(), 0, comm, &requests[0]);
+    MPI_Recv_init(&words[1], count, MPI_INT, harness::previous_rank(), 0, comm, &requests[1]);
+    CALL(MPI_Comm_free(&comm));
+    CALL(MPI_Startall(2, requests));
+    CALL(MPI_Waitall(2, requests, MPI_STATUSES_IGNORE));
+    note(words[1]);
+    for (MPI_Request& request : requests) CALL(MPI_Request_free(&request));
+  }
+}
+
+// Open MPI has ended before it deletes an attribute of MPI_COMM_WORLD.
+int use_datatype_at_the_end(MPI_Comm /*comm*/, int /*key*/, void* /*value*/, void* /*state*/) {
+  int has_ended = 0;
+  MPI_Finalized(&has_ended);
+  if (has_ended != 0) return MPI_SUCCESS;
+  MPI_Datatype evens = MPI_DATATYPE_NULL;
+  MPI_Type_vector(2, 1, 2, MPI_INT, &evens);
+  MPI_Type_commit(&evens);
+  const int next = harness::next_rank();
+  const int previous = harness::previous_rank();
+  int words[] = {rank, -1, 10 + rank};
+  CALL(MPI_Sendrecv_replace(words, 1, evens, next, 0, previous, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+  CALL(MPI_Sendrecv_replace(words, 0, evens, next, 0, previous, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+  note(words[0], words[1], words[2]);
+  MPI_Message message = MPI_MESSAGE_NULL;
+  MPI_Request request = MPI_REQUEST_NULL;
+  CALL(MPI_Isend(words, 0, evens, next, 0, MPI_COMM_WORLD, &request));
+  CALL(MPI_Mprobe(previous, 0, MPI_COMM_WORLD, &message, MPI_STATUS_IGNORE));
+  CALL(MPI_Mrecv(words, 1, evens, &message, MPI_STATUS_IGNORE));
+  CALL(MPI_Wait(&request, MPI_STATUS_IGNORE));
+  return MPI_Type_free(&evens);
+}
+
 // Their last bits depend on the order of adding, which is the MPI's own.
 void sums() {
   for (const int count : {kEager, kLong}) {
@@ -127,6 +168,22 @@ void sums() {
     const harness::Bytes bits = harness::bytes_of(terms);
     note("the sums hash to", std::hash<std::string>{}(std::string(bits.begin(), bits.end())));
   }
+}
+
+void empty_sends_without_buffer() {
+  MPI_Comm comm = MPI_COMM_NULL;
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+  for (const bool blocks : {true, false}) {
+    const int code = blocks ? MPI_Bsend(nullptr, 0, MPI_INT, rank, 0, comm)
+                            : MPI_Ibsend(nullptr, 0, MPI_INT, rank, 0, comm, &request);
+    note("an empty buffered send gives", class_of(code));
+    if (code != MPI_SUCCESS) continue;
+    MPI_Recv(nullptr, 0, MPI_INT, rank, 0, comm, MPI_STATUS_IGNORE);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+  }
+  MPI_Comm_free(&comm);
 }
 
 void attached_buffer() {
@@ -149,10 +206,15 @@ void objects() {
   mark(MPI_COMM_SELF, "the first of MPI_COMM_SELF");
   mark(MPI_COMM_WORLD, "of MPI_COMM_WORLD");
   mark(MPI_COMM_SELF, "the second of MPI_COMM_SELF");
+  int key = MPI_KEYVAL_INVALID;
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, use_datatype_at_the_end, &key, nullptr);
+  MPI_Comm_set_attr(MPI_COMM_WORLD, key, nullptr);
   describe(MPI_COMM_WORLD);
   made_communicators();
   datatype_with_attribute();
+  communicator_freed_before_its_requests();
   sums();
+  empty_sends_without_buffer();
   attached_buffer();
 }
 

@@ -51,8 +51,14 @@ void receive_in_exchange(int source, int tag, MPI_Status* status) {
 
 void receive_in_place(int source, int tag, MPI_Status* status) {
   CALL(MPI_Sendrecv_replace(room, sizeof room, MPI_BYTE, MPI_PROC_NULL, 0, source, tag, MPI_COMM_WORLD, status));
-  // MPICH sets this field here, though the standard does not. With threads the drop-in library follows the standard.
-  if (harness::has_threads()) status->MPI_ERROR = MPI_SUCCESS;
+}
+
+void receive_in_place_of_sent(int source, int tag, MPI_Status* status) {
+  static char sent[sizeof room];
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Irecv(sent, sizeof sent, MPI_BYTE, rank, 77, MPI_COMM_WORLD, &request);
+  CALL(MPI_Sendrecv_replace(room, sizeof room, MPI_BYTE, rank, 77, source, tag, MPI_COMM_WORLD, status));
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
 void receive_every_length(Receive receive) {
@@ -113,6 +119,19 @@ void complete_alone(int way) {
   if (way == 3 || way == 4) complete(way, requests);
 }
 
+void complete_empty_sends(int way) {
+  for (const auto post : {MPI_Isend, MPI_Issend, MPI_Send_init}) {
+    std::vector<MPI_Request> requests(1);
+    post(room, 0, MPI_INT, rank, 6, MPI_COMM_WORLD, requests.data());
+    for (int round = 0; round < (post == MPI_Send_init ? 2 : 1); ++round) {
+      if (post == MPI_Send_init) CALL(MPI_Start(requests.data()));
+      receive_in_one_call(rank, 6, MPI_STATUS_IGNORE);
+      complete(way, requests);
+    }
+    if (post == MPI_Send_init) CALL(MPI_Request_free(requests.data()));
+  }
+}
+
 void complete_generalized(int way) {
   const auto query = [](void* /*state*/, MPI_Status* status) {
     note("the request is queried");
@@ -139,14 +158,16 @@ void complete_generalized(int way) {
 }  // namespace
 
 void statuses() {
-  for (const Receive receive : {receive_in_one_call, receive_after_probes, receive_matched,
-                                receive_matched_without_blocking, receive_in_exchange, receive_in_place}) {
+  for (const Receive receive :
+       {receive_in_one_call, receive_after_probes, receive_matched, receive_matched_without_blocking,
+        receive_in_exchange, receive_in_place, receive_in_place_of_sent}) {
     receive_every_length(receive);
   }
   for (int way = 0; way < kCompletions; ++way) {
     complete_receives(way, false);
     complete_receives(way, true);
     complete_alone(way);
+    complete_empty_sends(way);
     complete_generalized(way);
   }
 }
