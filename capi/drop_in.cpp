@@ -1,6 +1,7 @@
 #include "drop_in.hpp"
 
 #include "guard.hpp"
+#include "ops/collectives/unsigned_order.hpp"
 #include "ops/drop_in/agreement.hpp"
 #include "ops/drop_in/completion.hpp"
 #include "ops/drop_in/empty_sends.hpp"
@@ -57,6 +58,7 @@ constinit const capi::DropInCalls gpuferry_private_drop_in{
     .free_communicator = drop_in::free_communicator,
     .with_tickets_for = with_tickets_for,
     .is_ticket = forget_unless_ticket,
+    .mend_unsigned_order = collectives::mend_unsigned_order,
     .joins_collective = joins_collective,
     .has_thread_multiple = has_thread_multiple,
     .must_poll = drop_in::must_poll,

@@ -29,6 +29,8 @@ struct DropInCalls {
   Communicator* (*with_tickets_for)(MPI_Comm, int peer, int tag, bool is_receive);
   // Whether a matched message is a ticket. If not, the core forgets it.
   bool (*is_ticket)(MPI_Message);
+  // For a reduction that MPI gets as it is, and whose other ranks may have device memory.
+  bool (*mend_unsigned_order)(MPI_Op, MPI_Datatype);
   bool (*joins_collective)(MPI_Comm, const drop_in::CollectiveShape&);
 
   bool (*has_thread_multiple)();

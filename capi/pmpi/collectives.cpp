@@ -13,9 +13,19 @@
 namespace gpuferry::pmpi {
 namespace {
 
+// Whatever its memory, a rank must not spoil the others' results.
+template <collectives::Kind Kind>
+CollectiveCall begin_collective(const auto& arguments) {
+  if constexpr (Signature<Kind>::kRule.has_op()) {
+    MPI_Datatype type = std::get<3>(arguments);
+    if (!is_void({nullptr, 1, type}) && is_basic(type)) core.mend_unsigned_order(std::get<4>(arguments), type);
+  }
+  return Signature<Kind>::parse(arguments);
+}
+
 template <collectives::Kind Kind>
 struct WithDeviceMemory {
-  static bool wants(auto... arguments) { return Signature<Kind>::parse(std::tuple{arguments...}).has_device_memory(); }
+  static bool wants(auto... arguments) { return begin_collective<Kind>(std::tuple{arguments...}).has_device_memory(); }
 };
 
 // With device memory, gpuferry's call agrees with the other ranks itself.
@@ -25,7 +35,7 @@ struct Collective : Staged<Function> {
   static bool wants(Arguments... arguments) {
     constexpr gpuferry_form kForm =
         kEndsIn<std::tuple<Arguments...>, MPI_Request*> ? GPUFERRY_FORM_NONBLOCKING : GPUFERRY_FORM_BLOCKING;
-    const CollectiveCall given = Signature<Kind>::parse(std::tuple{arguments...});
+    const CollectiveCall given = begin_collective<Kind>(std::tuple{arguments...});
     return given.has_device_memory() ||
            core.joins_collective(given.comm, {Kind, kForm, given.receive.count, given.receive.type});
   }

@@ -74,6 +74,31 @@ TEST_CASE("a launch that fails is an error on every rank, and the next reduction
   }
 }
 
+TEST_CASE("a rank that fails before a blocking reduction that is one MPI call leaves no other waiting") {
+  SKIP_UNLESS(is_emulated() && world_size() > 1, "needs the emulated device, and several ranks");
+  const bool fails = world_rank() == world_size() - 1;
+  const gpuferry_stream stream = fails ? gpuferry_stream{Stream()} : kReady;
+  MPI_Op keep = MPI_OP_NULL;
+  MPI_Op_create([](void*, void*, int*, MPI_Datatype*) {}, 1, &keep);
+  const auto check = [&](const Comm& comm, int count, MPI_Op op) {
+    const Buffer data(kDevice, filled(count * sizeof(int), 1));
+    const auto reduce = [&](gpuferry_stream after) {
+      return gpuferry_allreduce(MPI_IN_PLACE, data.data(), count, MPI_INT, op, comm, after);
+    };
+    CHECK_ERROR(DEVICE, fails ? "not a stream" : "failed in the middle", reduce(stream));
+    {
+      const Failing copy(0, GPUFERRY_TESTING_COPY, 1);
+      const Failing launch(0, GPUFERRY_TESTING_LAUNCH, 1);
+      CHECK_ERROR(DEVICE, world_rank() == 0 ? "injected" : "failed in the middle", reduce(kReady));
+    }
+    OK(reduce(kReady));
+    CHECK(difference(data.read(), filled(count * sizeof(int), op == keep ? 1 : world_size())) == "");
+  };
+  check(Comm(on_gpus()), 10, keep);
+  check(Comm(on_gpus({{"ranks_per_node", "1"}})), 20'000, MPI_SUM);
+  MPI_Op_free(&keep);
+}
+
 TEST_CASE("a stream that has failed before a reduction is an error on every rank", "[nodes]") {
   SKIP_UNLESS(is_emulated(), "needs the emulated device");
   constexpr int kCount = 20'000;

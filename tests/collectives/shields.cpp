@@ -268,23 +268,12 @@ TEST_CASE("a minimum or maximum takes unsigned integers as unsigned") {
   };
   check(Comm(Route{"nodes", true, {{"ranks_per_node", "1"}}}));
   const Comm ordinary(Route{"auto", false, {}});
-  const unsigned high = ~0U;
-  unsigned greater = 1;
-  MPI_Reduce_local(&high, &greater, 1, MPI_UNSIGNED, MPI_MAX);
-  if (greater == high || world_size() == 1) return check(ordinary);
-
-  // This MPI's own op must stay on an ordinary communicator, so what it would get wrong is refused.
-  for (const gpuferry_memory kind : {kDevice, kHost}) {
-    const Buffer terms(kind, bytes_of(std::vector<unsigned>{1, 2, high - static_cast<unsigned>(world_rank())}));
-    const Buffer result(kind, filled(3 * sizeof high, 0));
-    gpuferry_request request = GPUFERRY_REQUEST_NULL;
-    CHECK_ERROR(UNSUPPORTED, "term 2 has its highest bit set",
-                gpuferry_allreduce(MPI_IN_PLACE, terms.data(), 3, MPI_UNSIGNED, MPI_MAX, ordinary, kReady));
-    CHECK_ERROR(UNSUPPORTED, "term 2 has its highest bit set",
-                gpuferry_ireduce(terms.data(), result.data(), 3, MPI_UNSIGNED, MPI_MIN, 0, ordinary, kReady, &request));
-    OK(gpuferry_allreduce(terms.data(), result.data(), 2, MPI_UNSIGNED, MPI_MAX, ordinary, kReady));
-    CHECK(values_of<unsigned>(result.read()) == std::vector<unsigned>{1, 2, 0});
-  }
+  check(ordinary);
+  const Buffer terms(kHost, bytes_of(std::vector<unsigned>{world_rank() == 0 ? ~0U : 1U}));
+  gpuferry_request request = GPUFERRY_REQUEST_NULL;
+  OK(gpuferry_iscan(MPI_IN_PLACE, terms.data(), 1, MPI_UNSIGNED, MPI_MAX, ordinary, kReady, &request));
+  OK(gpuferry_wait(&request, MPI_STATUS_IGNORE));
+  CHECK(values_of<unsigned>(terms.read()) == std::vector{~0U});
 }
 
 #ifdef MPI_REAL16

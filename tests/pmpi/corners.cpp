@@ -1,9 +1,12 @@
 // Plain programs in which the drop-in library's own state could get in the way.
+#include <atomic>
 #include <thread>
 
 #include "harness/drop_in.hpp"
 
 using namespace harness;
+
+extern std::atomic<MPI_Request> request_to_forget;  // see forgetful_mpi.cpp
 
 namespace {
 
@@ -136,6 +139,38 @@ TEST_CASE("a delete callback that waits for a communicator's last receive may mo
   MPI_Barrier(MPI_COMM_WORLD);
   CHECK(calls == 1);
   MPI_Comm_free_keyval(&key);
+}
+
+TEST_CASE("a persistent receive that was seen complete keeps its status for the call that completes it", "[threads]") {
+  const Operand out(kDevice, dense_ints(kMany), mine());
+  Operand in(kHost, out.shape(), kStale);
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Recv_init(TRIPLE(in), MPI_ANY_SOURCE, 9, MPI_COMM_WORLD, &request);
+  request_to_forget = request;
+  for (const int way : {0, 1, 2, 3}) {
+    CAPTURE(way);
+    MPI_Start(&request);
+    MPI_Send(TRIPLE(out), next_rank(), 9, MPI_COMM_WORLD);
+    for (int is_done = 0; is_done == 0;) MPI_Request_get_status(request, &is_done, MPI_STATUS_IGNORE);
+    MPI_Status status{};
+    int index = 0;
+    int count = 0;
+    OK(way == 0   ? MPI_Wait(&request, &status)
+       : way == 1 ? MPI_Waitall(1, &request, &status)
+       : way == 2 ? MPI_Waitany(1, &request, &index, &status)
+                  : MPI_Waitsome(1, &request, &count, &index, &status));
+    MPI_Get_count(&status, MPI_INT, &count);
+    CHECK(std::tuple(index, status.MPI_SOURCE, status.MPI_TAG, count) == std::tuple(0, previous_rank(), 9, kMany));
+    CHECK(in.error_after(payload(in.shape(), theirs())) == "");
+  }
+  request_to_forget = MPI_REQUEST_NULL;
+  MPI_Request_free(&request);
+}
+
+TEST_CASE("a maximum of unsigned integers is right where one rank has host memory") {
+  const Buffer term(world_rank() == 0 ? kDevice : kHost, bytes_of(std::vector{world_rank() == 0 ? ~0U : 1U}));
+  OK(MPI_Allreduce(MPI_IN_PLACE, term.data(), 1, MPI_UNSIGNED, MPI_MAX, MPI_COMM_WORLD));
+  CHECK(values_of<unsigned>(term.read()) == std::vector{~0U});
 }
 
 TEST_CASE("an empty send that MPI refuses is not taken for the next message", "[threads]") {

@@ -12,7 +12,7 @@ namespace gpuferry::collectives {
 class Algorithm {
  public:
   // Whether it takes a plan that has a failure: it then touches no buffer, and fails on the other ranks too.
-  static constexpr bool kSharesFailure = false;
+  static bool shares_failure(const Communicator& /*comm*/, const Plan& /*plan*/) { return false; }
 
   // Whether a graph can hold it.
   static constexpr bool kCanBeCaptured = false;

@@ -10,7 +10,7 @@ namespace gpuferry::collectives {
 
 class InTwoLevels : public Algorithm {
  public:
-  static constexpr bool kSharesFailure = true;
+  static bool shares_failure(const Communicator& /*comm*/, const Plan& /*plan*/) { return true; }
 
   static bool suits(const Communicator& comm, const Plan& plan);
 

@@ -9,7 +9,7 @@ namespace gpuferry::collectives {
 
 class OnNode : public Algorithm {
  public:
-  static constexpr bool kSharesFailure = true;
+  static bool shares_failure(const Communicator& /*comm*/, const Plan& /*plan*/) { return true; }
   static constexpr bool kCanBeCaptured = true;
 
   static bool suits(const Communicator& comm, const Plan& plan);

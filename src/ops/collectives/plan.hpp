@@ -130,8 +130,7 @@ struct Plan {
   bool is_inter = false;
   bool is_in_place = false;
   bool is_cartesian = false;
-  bool has_wide_counts = false;        // the arguments are for MPI 4's _c form
-  int64_t miscompared_term_bytes = 0;  // if not 0, the CPU must check the terms: see shields.hpp
+  bool has_wide_counts = false;  // the arguments are for MPI 4's _c form
   Use send;
   Use receive;
   Kept kept;

@@ -17,7 +17,7 @@ void Schedule::choose(Communicator& comm) {
   if constexpr (Row + 1 < std::variant_size_v<Algorithms>) {
     if (!Candidate::suits(comm, plan_)) return choose<Row + 1>(comm);
   }
-  shares_failure_ = Candidate::kSharesFailure;
+  shares_failure_ = Candidate::shares_failure(comm, plan_);
   can_be_captured_ = Candidate::kCanBeCaptured && !input_ && !output_;
   if (!shares_failure_) plan_.throw_failure();
   algorithm_ = &chosen_.emplace<Row>(comm, plan_);

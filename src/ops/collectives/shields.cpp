@@ -1,12 +1,11 @@
 #include "ops/collectives/shields.hpp"
 
-#include <bit>
-
 #include "backends/fragile_types.hpp"
 #include "base/lifecycle.hpp"
 #include "ops/collectives/op_check.hpp"
 #include "ops/collectives/operand.hpp"
 #include "ops/collectives/own_ops.hpp"
+#include "ops/collectives/unsigned_order.hpp"
 #include "support/quirks.hpp"
 
 namespace gpuferry::collectives {
@@ -123,16 +122,6 @@ void shield_allgatherv(Plan& plan, Mode mode, Peers peers) {
 // MPICH chooses another algorithm for an op that is not built in, which a rank that uses plain MPI would not follow.
 bool may_replace_op(Peers peers) { return peers == Peers::gpuferry || !has_quirk(Quirk::unsigned_compared_as_signed); }
 
-// A refusal must not hit the releases that are only taken to have the quirk.
-bool really_compares_as_signed() {
-  static const bool does = [] {
-    const unsigned high = ~0U;
-    unsigned result = 1;
-    return MPI_Reduce_local(&high, &result, 1, MPI_UNSIGNED, MPI_MAX) == MPI_SUCCESS && result != high;
-  }();
-  return does;
-}
-
 void shield_reduction(Plan& plan, Mode mode, Peers peers) {
   if (!plan.data().is_used()) return;
   if (has_misread_type(plan.data())) {
@@ -141,8 +130,15 @@ void shield_reduction(Plan& plan, Mode mode, Peers peers) {
                 "(inner_negative_extent_misplaces): describe the data with MPI_Type_create_hindexed",
                 MPI_ERR_TYPE);
   }
-  if (const Datatype& type = element_in(plan.data()); may_replace_op(peers) && mpi_miscomputes(plan.op, type))
-    use_integer_op(plan, type.size());
+  const Datatype& type = element_in(plan.data());
+  if (may_replace_op(peers)) {
+    if (mpi_miscomputes(plan.op, type)) use_integer_op(plan, type.size());
+  } else if (!mend_unsigned_order(plan.op, type.handle())) {
+    throw Error(GPUFERRY_ERROR_UNSUPPORTED,
+                "this MPI compares unsigned integers as signed ones (unsigned_compared_as_signed): use a fast "
+                "communicator, or an op of your own",
+                MPI_ERR_OP);
+  }
   if (plan.kind == Kind::reduce && plan.is_in_place && plan.root != 0 && mode == Mode::blocking &&
       has_quirk(Quirk::reduce_in_place_off_root_zero_crashes)) {
     leave_place(plan);
@@ -200,26 +196,6 @@ void equalize_blocks(Use& idle, const Use& other) {
 }
 
 }  // namespace
-
-int64_t miscompared_term_bytes(const Plan& plan, Peers peers) {
-  if ((plan.op != MPI_MIN && plan.op != MPI_MAX) || !plan.is_reduction() || may_replace_op(peers) ||
-      (plan.size == 1 && !plan.is_inter) || !plan.data().is_used() || !reads(plan.data().flow))
-    return 0;
-  const Datatype& type = element_in(plan.data());
-  return mpi_miscomputes(plan.op, type) && really_compares_as_signed() ? type.size() : 0;
-}
-
-void refuse_high_terms(std::span<const std::byte> terms, int64_t term_bytes) {
-  const auto step = static_cast<size_t>(term_bytes);
-  for (size_t at = std::endian::native == std::endian::little ? step - 1 : 0; at < terms.size(); at += step) {
-    if (terms[at] < std::byte{0x80}) continue;
-    throw Error(GPUFERRY_ERROR_UNSUPPORTED,
-                concat("term ", at / step,
-                       " has its highest bit set, and this MPI would compare it as negative "
-                       "(unsigned_compared_as_signed): use a fast communicator, or an op of your own"),
-                MPI_ERR_OP);
-  }
-}
 
 void shield_buffers(Plan& plan, Mode mode, Peers peers) {
   if (plan.is_reduction()) return shield_reduction(plan, mode, peers);

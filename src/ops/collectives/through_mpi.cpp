@@ -4,6 +4,7 @@
 #include "base/lifecycle.hpp"
 #include "base/log.hpp"
 #include "ops/collectives/known_failures.hpp"
+#include "ops/collectives/op_check.hpp"
 #include "ops/collectives/shields.hpp"
 #include "ops/collectives/widened.hpp"
 #include "ops/collectives/wire.hpp"
@@ -118,18 +119,29 @@ void ThroughMpi::Staged::unpack_after(const ProgramStream& order) const {
   if (!batch.empty()) batch.run_after(order);
 }
 
+// That takes one more small collective. A plain rank would not make it, a non-blocking call could not wait for it, and
+// it would double the time of a short reduction by the MPI's own op.
+bool ThroughMpi::shares_failure(const Communicator& comm, const Plan& plan) {
+  constexpr int64_t kFewestBytes = 64 << 10;
+  return comm.channel != nullptr && plan.is_reduction() && plan.form == GPUFERRY_FORM_BLOCKING &&
+         (!is_built_in(plan.op) || whole_bytes(plan) >= kFewestBytes);
+}
+
 ThroughMpi::ThroughMpi(Communicator& comm, Plan& plan)
     : settings_(comm.settings),
       plan_(plan),
       mode_(mode_for(plan)),
+      shares_failure_(shares_failure(comm, plan)),
       comm_(comm.channel != nullptr ? fast::private_comm(comm) : comm.handle()) {
   const Peers peers = comm.channel != nullptr ? Peers::gpuferry : Peers::any;
-  plan.miscompared_term_bytes = miscompared_term_bytes(plan, peers);
   shield_buffers(plan, mode_, peers);
-  const std::array is_as_given{goes_as_given(plan.send, traffic_[0]), goes_as_given(plan.receive, traffic_[1])};
-  if (!is_as_given[0] || !is_as_given[1]) stage(is_as_given);
-  shield_arguments(plan, mode_);
-  fit_for_mpi(plan, mode_, comm_);
+  plan.attempt([&] {
+    const std::array is_as_given{goes_as_given(plan.send, traffic_[0]), goes_as_given(plan.receive, traffic_[1])};
+    if (!is_as_given[0] || !is_as_given[1]) stage(is_as_given);
+    shield_arguments(plan, mode_);
+    fit_for_mpi(plan, mode_, comm_);
+  });
+  if (!shares_failure_) plan.throw_failure();
   if (!plan.is_persistent()) return;
   own_comm_ = plain_twin_of(comm_);
   comm_ = *own_comm_;
@@ -177,12 +189,11 @@ void ThroughMpi::record() const {
   }
 }
 
-void ThroughMpi::check_terms() const {
-  if (plan_.miscompared_term_bytes == 0) return;
-  const std::optional<Traffic>& traffic = traffic_[plan_.send.is_used() ? 0 : 1];
-  if (!traffic) return;
-  refuse_high_terms({static_cast<const std::byte*>(plan_.data().argument.buffer), static_cast<size_t>(traffic->bytes)},
-                    plan_.miscompared_term_bytes);
+void ThroughMpi::agree_on_failure() {
+  int has_any_failed = plan_.failure ? 1 : 0;
+  check_mpi(MPI_Allreduce(MPI_IN_PLACE, &has_any_failed, 1, MPI_INT, MPI_MAX, comm_), kMpiCollective);
+  if (has_any_failed != 0 && !plan_.failure)
+    fail(GPUFERRY_ERROR_DEVICE, "another rank failed in the middle of this collective");
 }
 
 Device* ThroughMpi::device_for_mpi() const { return staged_ != nullptr ? staged_->device_for_mpi() : nullptr; }
@@ -191,19 +202,19 @@ bool ThroughMpi::needs_finishing() const { return staged_ != nullptr && staged_-
 
 void ThroughMpi::run(gpuferry_stream stream) {
   advance_background_work();
-  const ProgramStream order(stream, staged_ != nullptr ? staged_->device() : nullptr);
-  record();
-  if (staged_ == nullptr) {
-    order.wait();
-  } else {
-    staged_->fill(stream, order);
-  }
-  check_terms();
+  std::optional<ProgramStream> order;
+  plan_.attempt([&] {
+    order.emplace(stream, staged_ != nullptr ? staged_->device() : nullptr);
+    record();
+    staged_ != nullptr ? void(staged_->fill(stream, *order)) : order->wait();
+  });
+  if (shares_failure_) agree_on_failure();
+  plan_.throw_failure();
   {
     const OptionalScope scope(ThroughMpi::device_for_mpi());
     post_blocking(plan_, comm_, traffic_[1] ? traffic_[1]->bytes : 0);
   }
-  if (staged_ != nullptr) staged_->unpack_after(order);
+  if (staged_ != nullptr) staged_->unpack_after(*order);  // NOLINT(bugprone-unchecked-optional-access)
 }
 
 bool ThroughMpi::start(gpuferry_stream stream, MPI_Request& native) {
@@ -215,7 +226,6 @@ bool ThroughMpi::start(gpuferry_stream stream, MPI_Request& native) {
   } else if (!staged_->fill(stream, order)) {
     buffer_free_ = order.mark();
   }
-  check_terms();
   const OptionalScope scope(ThroughMpi::device_for_mpi());
   check_mpi(post(plan_, mode_, comm_, &native), kMpiCollective);
   return true;

@@ -11,6 +11,7 @@ namespace gpuferry::collectives {
 class ThroughMpi : public Algorithm {
  public:
   static bool suits(const Communicator& /*comm*/, const Plan& /*plan*/) { return true; }
+  static bool shares_failure(const Communicator& comm, const Plan& plan);
 
   ThroughMpi(Communicator& comm, Plan& plan);
   ~ThroughMpi() override;
@@ -34,11 +35,12 @@ class ThroughMpi : public Algorithm {
   bool goes_as_given(Use& use, std::optional<Traffic>& traffic) const;
   void stage(std::array<bool, 2> is_as_given);
   void record() const;
-  void check_terms() const;
+  void agree_on_failure();
 
   const Settings& settings_;
   Plan& plan_;
   Mode mode_;
+  bool shares_failure_;
   MPI_Comm comm_;
   OwnedComm own_comm_;                             // of a persistent plan
   std::array<std::optional<Traffic>, 2> traffic_;  // of the buffers that are used

@@ -117,8 +117,8 @@ Wire::Wire(const Settings& settings, gpuferry_operation operation, const Plan& p
   const bool has_view =
       std::any_of(spans.begin(), spans.end(), [](const Operand::Span& span) { return span.type->view_element(); });
   // In place, a reduce_scatter reads more than it writes, and an MPI may take only the latter from the device.
-  const bool needs_cpu = keeps_layout_ || plan.half || plan.miscompared_term_bytes != 0 || use.result_count >= 0 ||
-                         (plan.is_reduction() && !is_built_in(plan.op));
+  const bool needs_cpu =
+      keeps_layout_ || plan.half || use.result_count >= 0 || (plan.is_reduction() && !is_built_in(plan.op));
   const bool needs_no_gaps = has_view || !operand_.is_of_one_kind() || use.handling != Handling::as_given;
   const Need need = needs_cpu ? Need::host_memory : needs_no_gaps ? Need::no_gaps : Need::nothing;
   const bool needs_copy = use.handling == Handling::copy && !spans.empty();
