@@ -3,16 +3,11 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/mpi_says.hpp"
 #include "sentinels.hpp"
 
 namespace gpuferry::fortran {
 namespace {
-
-bool mpi_says(int (*query)(int*)) {
-  int flag = 0;
-  query(&flag);
-  return flag != 0;
-}
 
 bool has_world() { return mpi_says(MPI_Initialized) && !mpi_says(MPI_Finalized); }
 

@@ -4,8 +4,9 @@
 
 #include <algorithm>
 #include <climits>
+#include <memory>
 
-#include "../view_types.hpp"
+#include "base/mpi_says.hpp"
 
 namespace gpuferry::pmpi {
 namespace {
@@ -15,12 +16,15 @@ constexpr uintptr_t kAlignment = 64;
 // From here on a range is mapped without a reservation, since it may be far larger than its blocks.
 constexpr size_t kSmallestMapping = size_t{64} << 20;
 
-SharedType same_as(MPI_Datatype type) {
+std::shared_ptr<const MPI_Datatype> same_as(MPI_Datatype type) {
   MPI_Datatype made = MPI_DATATYPE_NULL;
   // Not a duplicate, which would run the copy callbacks of the program's attributes.
   check_mpi(PMPI_Type_contiguous(1, type, &made));
   PMPI_Type_commit(&made);
-  return owned(made);
+  return std::shared_ptr<MPI_Datatype>(new MPI_Datatype(made), [](MPI_Datatype* held) {
+    if (!mpi_says(MPI_Finalized)) MPI_Type_free(held);
+    delete held;
+  });
 }
 
 bool must_overlap(MPI_Datatype type) {

@@ -17,7 +17,7 @@ struct ItemType {
   bool is_half() const { return size == 2 && (kind == 'f' || kind == 'E'); }
   // Records, strings, dates and the like, which travel as bytes.
   bool is_opaque() const;
-  // It needs MPI.
+  // MPI must be running.
   MPI_Datatype element() const;
 };
 

@@ -60,7 +60,7 @@ class Group {
     return found != transfers.end() ? *found : nullptr;
   }
 
-  // For those that are no longer pending.
+  // For the requests at these positions, which are no longer pending.
   void forget_captures(std::span<const int> positions) const {
     for (const int position : positions) {
       if (Transfer* const transfer = transfers[static_cast<size_t>(position)]) transfer->capture.reset();
@@ -206,7 +206,7 @@ void free_request(py::handle request) {
   detach_transfer(request);
 }
 
-// Returns mpi4py's, which it has not started.
+// Starts gpuferry's requests. Returns those of mpi4py, which it has not started.
 py::object start(py::handle /*module*/, py::handle requests) {
   Group group(requests);
   const std::vector<py::handle> natives = group.claim();

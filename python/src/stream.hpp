@@ -25,7 +25,8 @@ bool is_capturing(gpuferry_stream stream);
 // The current stream of CuPy or PyTorch, if that is capturing a graph; else None.
 py::object framework_capture_object();
 
-// Its handle. They are asked only if at least `fewest` of the two have been imported.
+// The handle of the stream that CuPy or PyTorch is capturing. They are asked only if at least `fewest` of the two have
+// been imported.
 GivenStream framework_capture(int fewest = 1);
 
 // Raises if the framework's `current` stream is capturing a graph, and the call's `given` stream is not.

@@ -82,7 +82,7 @@ struct Rule {
 
   constexpr bool has_root() const { return send.who == Who::root || receive.who == Who::root; }
   constexpr bool has_op() const { return pattern == Pattern::reduction; }
-  // Then it is recvbuf that may be MPI_IN_PLACE.
+  // In a call that scatters, recvbuf may be MPI_IN_PLACE, and not sendbuf.
   constexpr bool scatters() const { return receive.who == Who::members; }
 };
 

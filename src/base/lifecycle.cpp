@@ -9,6 +9,7 @@
 #include "base/counters.hpp"
 #include "base/immortal.hpp"
 #include "base/log.hpp"
+#include "base/mpi_says.hpp"
 #include "base/settings.hpp"
 
 namespace gpuferry {
@@ -37,12 +38,6 @@ struct Lifecycle {
 const std::string& abi_mismatch() {
   static const auto* const found = new std::string(find_abi_mismatch());
   return *found;
-}
-
-bool mpi_says(int (*query)(int*)) {
-  int flag = 0;
-  query(&flag);
-  return flag != 0;
 }
 
 // Without MPI_Init, only a session can have made such a communicator.

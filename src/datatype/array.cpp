@@ -80,7 +80,7 @@ void Array::read_shape() {
   bytes_ = checked_multiply(items_, given_.item_size);
 }
 
-// As a part of the last dimension, where that makes no difference.
+// Merges it into the last dimension if that keeps the same bytes in the same order.
 void Array::append(Dimension faster) {
   if (faster.extent == 1) return;
   int64_t span = 0;

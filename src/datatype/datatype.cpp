@@ -15,7 +15,7 @@ constexpr int64_t kLowestAddress = 4096;
 
 using Datatypes = Registry<MPI_Datatype, const Datatype>;
 
-// Its attribute carries no value: it is there to tell of the handle's end.
+// The delete callback of an attribute that has no value. It is there to tell of the handle's end.
 int forget_datatype(MPI_Datatype handle, int /*key*/, void* /*value*/, void* /*extra*/) {
   immortal<Datatypes>().erase(handle);
   return MPI_SUCCESS;

@@ -10,7 +10,7 @@
 
 namespace gpuferry::cli::selftest {
 
-// The C interface has no call that chooses a GPU, since programs have a runtime for that. The module is the command's.
+// The C interface has no call that chooses a GPU, since programs have a runtime for that. So this asks the module.
 Gpu take_own_gpu() {
   const Entries devices = describe("devices");
   for (const char* const vendor : kVendorNames) {

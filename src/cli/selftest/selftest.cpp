@@ -1,4 +1,4 @@
-// gpuferry selftest: every back end and protocol, on the site's own MPI, GPUs and launcher, with the data compared.
+// gpuferry selftest: every way of moving data, on the site's own MPI, GPUs and launcher, with the data compared.
 #include <cstdio>
 #include <cstdlib>
 #include <optional>
