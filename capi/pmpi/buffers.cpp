@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/private_self.hpp"
+#include "plain_memory.hpp"
 
 namespace gpuferry::pmpi {
 namespace {
@@ -58,11 +59,16 @@ MPI_Count packed_size(const Block& block) {
   return __builtin_mul_overflow(block.count, size, &bytes) ? 0 : bytes;
 }
 
+// gpuferry is asked until it has answered once, so that a bad setting or module is reported for any buffer.
 Memory memory_at(const void* address) {
+  static constinit std::atomic<bool> has_answered{false};
+  const bool can_skip = has_answered.load(std::memory_order_relaxed);
   Memory memory;
-  if (address == nullptr || address == MPI_IN_PLACE) return memory;
-  return gpuferry_pointer_info(address, &memory.kind, &memory.vendor, nullptr) == GPUFERRY_SUCCESS ? memory
-                                                                                                   : kForGpuferryToTell;
+  if (address == nullptr || address == MPI_IN_PLACE || (can_skip && is_in_heap_or_stack(address))) return memory;
+  if (gpuferry_pointer_info(address, &memory.kind, &memory.vendor, nullptr) != GPUFERRY_SUCCESS)
+    return kForGpuferryToTell;
+  if (!can_skip) has_answered = true;
+  return memory;
 }
 
 // With MPI_BOTTOM or an offset in the datatype, the first byte is not at the base.
