@@ -1,6 +1,9 @@
 // gpuferry run: starts a program with the drop-in library preloaded.
+#include <unistd.h>
+
 #include <cerrno>
 #include <iostream>
+#include <string_view>
 #include <system_error>
 
 #include "cli/command.hpp"
@@ -20,6 +23,18 @@ int run(const Arguments& arguments) {
             << '\n';
   return cause == ENOENT ? kExitNotFound : kExitCannotRun;
 }
+
+// The libraries of some MPIs take 0.4 s to start, which the program will spend again. So the usual case is tried before
+// any library has started. Options and failures are left to run().
+void run_early(int count, char** words, char** variables) {
+  if (count < 3 || std::string_view(words[1]) != "run" || words[2][0] == '-') return;
+  environ = variables;
+  try {
+    execute_with_drop_in({words + 2, words + count});
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): run() meets it again
+  }
+}
+[[gnu::used, gnu::section(".preinit_array")]] const auto run_before_libraries = &run_early;
 
 const Registration run_command({
     .name = "run",
