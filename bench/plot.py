@@ -6,6 +6,7 @@ from __future__ import annotations
 import argparse
 import math
 import sys
+from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -43,22 +44,28 @@ def bars(series: Series) -> Drawing:
     return parts, TOP + pitch * len(series) + 6
 
 
+def round_times(least: float, most: float) -> list[float]:
+    """The marks of an axis that spans these."""
+    digits = (1, 2, 5) if most < 100 * least else (1,)
+    marks = [digit * 10.0**power for power in range(-3, 10) for digit in digits]
+    return marks[bisect(marks, least) - 1 : bisect(marks, most) + 1]
+
+
 def curves(series: Series) -> Drawing:
     """Time against size, both on a logarithmic scale. The rows of each series are in order of size."""
     left, right, top, bottom = 90, WIDTH - 40, TOP + 20 * len(series) + 10, TOP + 330
     rows = [row for _, of_series in series for row in of_series]
     sizes = {row.bytes: row.shape.rpartition("/")[2] for row in rows}
-    low = math.floor(math.log10(min(row.value for row in rows)))
-    high = math.floor(math.log10(max(row.value for row in rows))) + 1
+    times = round_times(min(row.value for row in rows), max(row.value for row in rows))
 
     def x(size: int) -> float:
         return left + (right - left) * math.log(size / min(sizes)) / (math.log(max(sizes) / min(sizes)) or 1)
 
     def y(time: float) -> float:
-        return bottom - (bottom - top) * (math.log10(time) - low) / (high - low)
+        return bottom - (bottom - top) * math.log(time / times[0]) / math.log(times[-1] / times[0])
 
-    parts = [text(x(size), bottom + 20, name, 'text-anchor="middle"') for size, name in sizes.items()]
-    for time in (10**power for power in range(low, high + 1)):
+    parts = [text(x(size), bottom + 20, name, 'text-anchor="middle" font-size="11"') for size, name in sizes.items()]
+    for time in times:
         parts += [
             f'<path d="M{left} {y(time):.0f}H{right}" stroke="#d1d9e0"/>',
             text(left - 10, y(time) + 4, f"{figure(time)} \u00b5s", 'text-anchor="end"'),
