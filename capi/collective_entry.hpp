@@ -10,11 +10,9 @@ namespace gpuferry::capi {
 // In any form. The blocking one does not use `request`.
 inline void make_collective(Communicator& comm, const collectives::Call& call, gpuferry_stream stream,
                             gpuferry_form form, gpuferry_request* request) {
-  // A call on arrays leaves out the buffer that this rank does not use.
-  const bool is_one_block = collectives::rule_of(call.kind).receive.holds == collectives::Holds::one;
-  const collectives::Argument& known = is_one_block && call.receive.count == 0 ? call.send : call.receive;
-  Communicator* const twin =
-      comm.drop_in != nullptr ? drop_in::twin_for(comm, {call.kind, form, known.count, known.type}) : nullptr;
+  const drop_in::CollectiveShape shape{
+      call.kind, form, call.root, {call.send.count, call.send.type}, {call.receive.count, call.receive.type}};
+  Communicator* const twin = comm.drop_in != nullptr ? drop_in::twin_for(comm, shape) : nullptr;
   Communicator& used = twin != nullptr ? *twin : comm;
   try {
     if (form == GPUFERRY_FORM_BLOCKING) return collectives::run(used, call, stream);

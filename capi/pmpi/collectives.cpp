@@ -36,8 +36,9 @@ struct Collective : Staged<Function> {
     constexpr gpuferry_form kForm =
         kEndsIn<std::tuple<Arguments...>, MPI_Request*> ? GPUFERRY_FORM_NONBLOCKING : GPUFERRY_FORM_BLOCKING;
     const CollectiveCall given = begin_collective<Kind>(std::tuple{arguments...});
-    return given.has_device_memory() ||
-           core.joins_collective(given.comm, {Kind, kForm, given.receive.count, given.receive.type});
+    const drop_in::CollectiveShape shape{
+        Kind, kForm, given.root, {given.send.count, given.send.type}, {given.receive.count, given.receive.type}};
+    return given.has_device_memory() || core.joins_collective(given.comm, shape);
   }
 };
 

@@ -11,7 +11,7 @@ constexpr int kMostMisses = 16;
 
 bool could_match(const Envelope& wanted, const Envelope& message) {
   return (wanted.peer == message.peer || wanted.peer == MPI_ANY_SOURCE) &&
-         (wanted.tag == message.tag || wanted.tag == MPI_ANY_TAG);
+         (wanted.tag == message.tag || (wanted.tag == MPI_ANY_TAG && message.tag != kVoteTag));
 }
 
 }  // namespace

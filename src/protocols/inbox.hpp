@@ -41,6 +41,9 @@ constexpr ContextKind kind_of_context(uint64_t context) { return static_cast<Con
 // is in `bytes`.
 constexpr int kRefusalTag = INT32_MIN;
 
+// The same for a vote on a collective, which is in `bytes`.
+constexpr int kVoteTag = INT32_MIN + 1;
+
 // The `bytes` of an announcement that takes back the last one of its envelope, whose empty message MPI has refused.
 constexpr int64_t kWithdrawal = -1;
 

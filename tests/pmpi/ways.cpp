@@ -92,14 +92,25 @@ TEST_CASE("MPI carries no device memory of a blocking collective if all ranks ha
     if (size == 1) return;
     const Buffer out(own_memory(), filled(sizeof(int) * kMany * size, 0));
     const Buffer in(own_memory(), out.size());
+    int rank = 0;
+    MPI_Comm_rank(comm, &rank);
+    // Where MPI takes device memory, a fast communicator leaves a gather and a scatter to it.
+    gpuferry_backend backend = GPUFERRY_BACKEND_STAGED;
+    if (has_drop_in())
+      OK(gpuferry_explain(out.data(), kMany, MPI_INT, GPUFERRY_OPERATION_COLLECTIVE, comm, &backend, nullptr));
+    const int at_root = rank == 1 ? kMany : 0;
     const std::pair<const char*, std::function<void()>> calls[] = {
         {"Allreduce", [&] { OK(MPI_Allreduce(out.data(), in.data(), kMany, MPI_INT, MPI_SUM, comm)); }},
         {"Bcast", [&] { OK(MPI_Bcast(out.data(), kMany, MPI_INT, 0, comm)); }},
+        {"Gather", [&] { OK(MPI_Gather(out.data(), kMany, MPI_INT, in.data(), at_root, MPI_INT, 1, comm)); }},
+        {"Scatter", [&] { OK(MPI_Scatter(out.data(), at_root, MPI_INT, in.data(), kMany, MPI_INT, 1, comm)); }},
         {"Alltoall", [&] { OK(MPI_Alltoall(out.data(), kMany, MPI_INT, in.data(), kMany, MPI_INT, comm)); }}};
     const bool is_ours = !is_ordinary() && std::ranges::count(who, 0) == 0;
     for (const auto& [name, call] : calls) {
       INFO(name);
-      CHECK((ways_of(call).ordinary == 0) == (is_ours || !has_drop_in()));
+      const bool is_rooted = name == std::string("Gather") || name == std::string("Scatter");
+      const bool is_left = is_rooted && backend == GPUFERRY_BACKEND_DIRECT;
+      CHECK((ways_of(call).ordinary == 0) == ((is_ours && !is_left) || !has_drop_in()));
     }
   });
 }

@@ -1,7 +1,7 @@
 // Which collectives on the program's own communicators take the algorithms of fast ones.
 //
-// A rank cannot know what memory the others pass. So before a blocking collective the ranks agree, with one small
-// MPI_Allreduce, whether any has device memory. They skip that only by what all of them know.
+// A rank cannot know what memory the others pass. So before a blocking collective the ranks agree
+// whether any has device memory. They skip that only by what all of them know.
 #pragma once
 
 #include "ops/drop_in/communicators.hpp"

@@ -56,12 +56,19 @@ struct Birth {
   int tag = 0;
 };
 
-// A collective, as far as it is the same on all ranks.
+// What decides whether the ranks of a collective agree on its way.
 struct CollectiveShape {
+  // One block, where the call has one count. It may be one that MPI ignores on this rank.
+  struct Amount {
+    MPI_Count count;
+    MPI_Datatype type;
+  };
+
   collectives::Kind kind;
   gpuferry_form form;
-  MPI_Count count;  // of a block that is received, where there is one count
-  MPI_Datatype type;
+  int root;
+  Amount sent;
+  Amount received;
 };
 
 struct HostReceiveArguments {
