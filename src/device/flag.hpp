@@ -43,6 +43,7 @@ struct StreamFlag {
   static constexpr uint32_t kNobody = 0;
   static constexpr uint32_t kWaits = 1;
   static constexpr uint32_t kSeenByHost = 2;
+  static constexpr uint32_t kStillWaits = 3;  // only a kernel that has this flag for its escape says so
 
   uint32_t is_raised;
   uint32_t waiter;  // a graph that has long waited for it says so, and takes that back before it lowers the flag
@@ -54,7 +55,8 @@ constexpr uint32_t kMostGateFlags = 32;
 // without limit: a host ends the wait by raising them itself. All addresses are those that a kernel uses.
 struct FlagGate {
   bool is_captured;
-  bool lowers;  // those that it has waited for
+  bool lowers;      // those that it has waited for
+  bool takes_turns;  // with another rank on the GPU, which the wait must then leave free
   uint32_t raises = 0;
   uint32_t waits = 0;
   StreamFlag* raised[kMostGateFlags] = {};

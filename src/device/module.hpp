@@ -4,14 +4,12 @@
 
 #include <gpuferry/constants.h>
 
-#include "device/flag.hpp"
-#include "layout/combination.hpp"
-#include "layout/piece.hpp"
+#include "device/exchange.hpp"
 
 namespace gpuferry {
 
 // Raise it with any change to this file or to the plain data in layout/.
-constexpr uint32_t kModuleInterface = 6;
+constexpr uint32_t kModuleInterface = 7;
 constexpr uint32_t kRelease = GPUFERRY_VERSION_MAJOR * 10000 + GPUFERRY_VERSION_MINOR * 100 + GPUFERRY_VERSION_PATCH;
 
 // After anything but `ok`, Module::last_error names the cause.
@@ -153,6 +151,10 @@ struct Module {
   // kCombinationAlignment.
   Status (*combine)(const Combination* combination, const Handshake* handshake, StreamHandle stream);
   bool kernels_can_wait;
+  // These two only if `kernels_can_wait`. They wait without limit. No send waits for a receive of the same call.
+  // `sharers` is the number of ranks that may have such work on this GPU.
+  Status (*exchange)(const Transfer* transfers, int32_t count, int32_t sharers, StreamHandle stream);
+  Status (*reduce_short)(const ShortReduction* reduction, StreamHandle stream);
 
   // Work that is enqueued on `stream` from now on comes after the gate, the event, or what is now on the other stream.
   // Only an event cannot be waited for in a capture.

@@ -9,6 +9,16 @@ namespace {
 constexpr std::chrono::milliseconds kPatienceWithRoom{500};
 constexpr std::chrono::seconds kPatienceWithVerdict{3};
 
+// For a shorter message, lending takes longer than the copy that it saves.
+int64_t fewest_lent_bytes() { const char* text = getenv("X_LEND"); return text ? atoi(text) : 256 << 10; } // TEMP
+
+Signalling signalling_between(const LocalNode& node, const Device& device, const Peer& peer, uint64_t peers_gpu) {
+  const bool is_same_gpu = peers_gpu == fingerprint_of(device.info());
+  if (node.takes_turns_on(device) || (is_same_gpu && !peer.is_self() && device.info().takes_turns))
+    return Signalling::by_host_memory;
+  return is_same_gpu ? Signalling::within_gpu : Signalling::across_gpus;
+}
+
 Link link_to(const Reach& reach, const Region& region) {
   return reach.kind == Reach::Kind::device && region.device() != nullptr ? Link::device : Link::bus;
 }
@@ -42,7 +52,7 @@ CapturedSend::CapturedSend(LocalNode& node, const Envelope& to, Region region, c
 void CapturedSend::take_flags() {
   if (failure) return;
   try {
-    flags_ = node_.stream_flags().take(2, own_flags_);
+    flags_ = node_.stream_flags().take(kEscapeOfReceiver + 1, own_flags_);
     raise_on_host(flags_->flags.on_host[kEmpty]);
   } catch (const Error& error) {
     note_failure(error);
@@ -71,10 +81,18 @@ bool CapturedSend::give_work(StreamSteps& steps) {
   const Reach packed = room();
   steps.follow(capture_);
   capture_.stream = steps.handle();
-  steps.await(wait_for_room(), StreamSteps::Afterwards::lowered);
-  steps.copy({side_, dense_side(packed.address), 0, region_.bytes}, link_to(packed, region_));
-  steps.raise(flags_->flags + kFull);
   steps.wake(*this);
+  const Piece piece{side_, dense_side(packed.address), 0, region_.bytes};
+  FlagWait wait = wait_for_room();
+  if (const std::optional<Handover> handover = choose_handover()) {
+    wait.flag = flags_->flags + kEscapeOfSender;
+    is_zero_copy_ = handover->has_array;
+    steps.hand_over({*handover, piece}, std::move(wait));
+    return true;
+  }
+  steps.await(std::move(wait), StreamSteps::Afterwards::lowered);
+  steps.copy(piece, link_to(packed, region_));
+  steps.raise(flags_->flags + kFull);
   return true;
 }
 
@@ -84,16 +102,20 @@ void CapturedSend::note_enqueued(const SharedStreamWork& work) {
 }
 
 CapturedWriter::CapturedWriter(LocalNode& node, Peer& peer, const Envelope& to, Region region, const Capture& capture,
-                               std::shared_ptr<Slabs> slabs, Protocol wanted)
+                               std::shared_ptr<Slabs> slabs, const Settings& settings)
     : CapturedSend(node, to, std::move(region), capture), peer_(peer), slabs_(std::move(slabs)) {
   if (failure) return;
   try {
     std::string obstacle;
-    const bool tries_peer = wanted != Protocol::shared && peer.mapping.is_due();
+    node.say_in_use(*capture.device);
+    const bool tries_peer = static_cast<Protocol>(settings.number(Setting::protocol)) != Protocol::shared && peer.mapping.is_due();
     if (!(tries_peer && find_room(Protocol::peer, obstacle)) && !find_room(Protocol::shared, obstacle)) {
       fail(GPUFERRY_ERROR_NO_MEMORY, "no slab has room for a graph's message of ", region_.bytes, " bytes (", obstacle,
            "): raise peer_slab or shared_slab, of which half holds messages");
     }
+    if (part_flags_ != nullptr && settings.enabled(Setting::zero_copy) && !peer.is_self() &&
+        region_.bytes >= fewest_lent_bytes())
+      array_ = node.lend(region_, LentArrays::Recurs::yes);
   } catch (...) {
     note_failure(current_error());
   }
@@ -110,6 +132,10 @@ bool CapturedWriter::find_room(Protocol protocol, std::string& obstacle) {
     Engine::Lock lock = node_.engine().lock();
     if (Arena::Lease room = slab.slab->offers.take(region_.bytes)) {
       room_ = std::move(room);
+      const bool can_hand_over = protocol == Protocol::peer && capture_.device->module().kernels_can_wait &&
+                                 !node_.takes_turns_on(*capture_.device);
+      part_flags_ = nullptr;
+      if (can_hand_over) part_flags_ = slab.slab->offers.take(parts_in(region_.bytes) * int64_t{sizeof(PartFlags)});
       slab_ = slab;
       protocol_ = protocol;
       return true;
@@ -128,11 +154,22 @@ void CapturedWriter::issue(uint64_t context, int rank) {
   ticket().has_failed = failure.has_value();
   enlist();
   if (failure) return;
-  ticket().set_stream_flags(flags_->place.exported, flags_->place.offset);
+  ticket().set_stream_flags(flags_->place);
   offer();
 }
 
 void CapturedWriter::offer() {
+  CapturedOffer& captured = ticket().captured;
+  captured.signalling = part_flags_ != nullptr ? Signalling::undecided : Signalling::by_host_memory;
+  captured.is_borrowed = false;
+  captured.part_flags = part_flags_.get_deleter().offset;
+  captured.stamp = node_.next_stamp();
+  captured.array = array_ != nullptr ? array_->exported->index : kNoExport;
+  if (array_ != nullptr) {
+    const Side side = region_.side();
+    captured.array_offset = static_cast<int64_t>(side.origin - array_->allocation.begin);
+    ticket().shape = shape_of(side);
+  }
   ticket().offer = {slab_.slab->exported->index, INT32_MAX, room_.get_deleter().offset, region_.bytes};
   ticket().phase = Phase::offered;
 }
@@ -174,6 +211,8 @@ Task::Next CapturedWriter::close() {
   conclude();
   if (!receiver_is_done_ || !is_out_of_use()) return Next::sleep;
   room_ = nullptr;
+  part_flags_ = nullptr;
+  array_ = nullptr;
   flags_ = nullptr;
   slabs_ = nullptr;
   node_.free_ticket(number_);
@@ -190,6 +229,20 @@ Reach CapturedWriter::room() const {
   if (is_stepping_down_)
     fail(GPUFERRY_ERROR_UNSUPPORTED, "a send had to go into the graph while it was stepping down: set protocol=shared");
   return {slab_.reach.address + room_.get_deleter().offset, slab_.reach.kind};
+}
+
+// A receiver that has not taken the ticket yet may be on any GPU.
+std::optional<Handover> CapturedWriter::choose_handover() {
+  CapturedOffer& captured = ticket().captured;
+  const Signalling guess = signalling_between(node_, *capture_.device, peer_, peer_.board().gpu);
+  const Signalling signalling = captured.decide(guess == Signalling::within_gpu ? Signalling::across_gpus : guess);
+  if (signalling == Signalling::by_host_memory) return std::nullopt;
+  return Handover{reinterpret_cast<PartFlags*>(slab_.reach.address + captured.part_flags),
+                  (flags_->flags + kEscapeOfSender).on_device,
+                  captured.stamp,
+                  true,
+                  signalling == Signalling::across_gpus,
+                  array_ != nullptr && (!is_taken() || captured.is_borrowed)};
 }
 
 CapturedReader::CapturedReader(LocalNode& node, const Destination& to, const Announcement& announcement, Device& device)
@@ -214,29 +267,53 @@ bool CapturedReader::advance(Round& round) {
   return true;
 }
 
+void CapturedReader::take_ticket(const Import& slab, MappedFlags flags) {
+  check_placement(ticket_.offer, ticket_.bytes, slab.bytes);
+  protocol = slab.reach.kind == Reach::Kind::device ? Protocol::peer : Protocol::shared;
+  Source found{slab.reach.address + ticket_.offer.offset, link_to(slab.reach, to_.region),
+               FlagWait{flags + CapturedSend::kFull, &sender_, "receive from", to_.source, ticket_.tag,
+                        [&record = ticket_] { return record.has_failed.load(); }},
+               flags + CapturedSend::kEmpty};
+  CapturedOffer& captured = ticket_.captured;
+  const uint64_t senders_gpu = sender_.board().exports[static_cast<size_t>(ticket_.offer.exported)].gpu;
+  const Signalling signalling = captured.decide(signalling_between(node_, device_, sender_, senders_gpu));
+  if (signalling != Signalling::by_host_memory) {
+    const int64_t flag_bytes = parts_in(ticket_.bytes) * int64_t{sizeof(PartFlags)};
+    check_placement({ticket_.offer.exported, 1, captured.part_flags, flag_bytes}, flag_bytes, slab.bytes);
+    const std::optional<Import> array = sender_.imports.find(captured.array, &device_);
+    if (array)
+      found.array = checked_side(ticket_.shape, captured.array_offset, ticket_.bytes, array->reach.address, array->bytes);
+    captured.is_borrowed = is_zero_copy = array.has_value();
+    found.packed->flag = flags + CapturedSend::kEscapeOfReceiver;
+    found.handover = {reinterpret_cast<PartFlags*>(slab.reach.address + captured.part_flags),
+                      found.packed->flag.on_device,
+                      captured.stamp,
+                      false,
+                      signalling == Signalling::across_gpus,
+                      is_zero_copy};
+  }
+  source = std::move(found);
+  ticket_.is_taken = true;
+}
+
 void CapturedReader::take_offer(Round& round) {
   if (ticket_.phase.load(std::memory_order_acquire) != Phase::offered) return sender_.nudge(round);
-  const Placement offer = ticket_.offer;
-  const FlagPlace place{ticket_.device_flags, ticket_.flag_value};
-  const std::optional<Import> room = sender_.imports.find(offer.exported, &device_);
-  const std::optional<MappedFlags> flags = find_flags(sender_, place, device_);
-  if (room && flags && room->reach.kind != Reach::Kind::pageable) {
-    check_placement(offer, ticket_.bytes, room->bytes);
-    protocol = room->reach.kind == Reach::Kind::device ? Protocol::peer : Protocol::shared;
-    source = {room->reach.address + offer.offset, link_to(room->reach, to_.region),
-              FlagWait{*flags + CapturedSend::kFull, &sender_, "receive from", to_.source, ticket_.tag,
-                       [&record = ticket_] { return record.has_failed.load(); }},
-              *flags + CapturedSend::kEmpty};
-    ticket_.is_taken = true;
-  } else if (std::exchange(opened_, offer.exported) != offer.exported) {
-    round.add_chore(to_.task, [this, place] {
-      open_flags(sender_, place, device_);
+  const int32_t exported = ticket_.offer.exported;
+  if (std::exchange(opened_, exported) != exported) {
+    return round.add_chore(to_.task, [this] {
+      open_flags(sender_, ticket_.stream_flags(), device_);
       try {
         sender_.imports.open(opened_, &device_);
+        if (ticket_.captured.array != kNoExport) sender_.imports.open(ticket_.captured.array, &device_);
       } catch (const Error& error) {
         obstacle_ = error;
       }
     });
+  }
+  const std::optional<Import> slab = sender_.imports.find(exported, &device_);
+  const std::optional<MappedFlags> flags = find_flags(sender_, ticket_.stream_flags(), device_);
+  if (slab && flags && slab->reach.kind != Reach::Kind::pageable) {
+    take_ticket(*slab, *flags);
   } else if (sender_.board().exports.at(static_cast<size_t>(opened_)).vendor != GPUFERRY_VENDOR_NONE) {
     ticket_.phase = Phase::asks_host;
   } else {

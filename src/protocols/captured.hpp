@@ -4,10 +4,14 @@
 //   sender    wait for `empty` and lower it; pack; raise `full`
 //   receiver  wait for `full` and lower it; unpack; raise `empty`
 //
+// These flags lie in host memory. Where kernels can wait for each other, flags in the slab serve instead, and one kernel
+// does all of a call's messages: see device/exchange.hpp.
+//
 // The receiver takes the ticket, asks for host memory, or gives it back. Both ends live until their graphs are
 // destroyed.
 #pragma once
 
+#include "base/settings.hpp"
 #include "protocols/delivery.hpp"
 #include "protocols/enqueuer.hpp"
 
@@ -21,11 +25,14 @@ class CapturedSend : public TicketTask, public Enqueueable {
  public:
   static constexpr int kFull = 0;
   static constexpr int kEmpty = 1;
+  static constexpr int kEscapeOfSender = 2;
+  static constexpr int kEscapeOfReceiver = 3;
 
   // Announces it; `rank` is the sender's.
   virtual void issue(uint64_t context, int rank) = 0;
   const Capture& capture() const { return capture_; }
   Protocol protocol() const { return protocol_; }
+  bool is_zero_copy() const { return is_zero_copy_; }
 
   bool is_ready() const final { return failure || counts_as_taken(); }
   bool give_work(StreamSteps& steps) final;
@@ -37,6 +44,8 @@ class CapturedSend : public TicketTask, public Enqueueable {
   virtual bool is_taken() const = 0;
   virtual FlagWait wait_for_room() = 0;
   virtual Reach room() const = 0;
+  // None where the flags in host memory serve.
+  virtual std::optional<Handover> choose_handover() { return std::nullopt; }
 
   bool counts_as_taken() const { return is_taken() || Clock::now() > end_of_patience_; }
 
@@ -54,6 +63,7 @@ class CapturedSend : public TicketTask, public Enqueueable {
   Region region_;
   Capture capture_;
   Protocol protocol_ = Protocol::peer;
+  bool is_zero_copy_ = false;
   FlagTable::SharedLease flags_;
   SharedStreamWork work_;
 
@@ -66,8 +76,9 @@ class CapturedSend : public TicketTask, public Enqueueable {
 class CapturedWriter final : public CapturedSend {
  public:
   CapturedWriter(LocalNode& node, Peer& peer, const Envelope& to, Region region, const Capture& capture,
-                 std::shared_ptr<Slabs> slabs, Protocol wanted);
+                 std::shared_ptr<Slabs> slabs, const Settings& settings);
 
+  bool lends() const { return array_ != nullptr; }
   void issue(uint64_t context, int rank) override;
   Next advance(Round& round) override;
 
@@ -75,6 +86,7 @@ class CapturedWriter final : public CapturedSend {
   bool is_taken() const override { return ticket().is_taken; }
   FlagWait wait_for_room() override;
   Reach room() const override;
+  std::optional<Handover> choose_handover() override;
   bool find_room(Protocol protocol, std::string& obstacle);
   void offer();
   void await_verdict(Round& round);
@@ -85,6 +97,8 @@ class CapturedWriter final : public CapturedSend {
   std::shared_ptr<Slabs> slabs_;  // null once it has ended
   ReachedSlab slab_;
   Arena::Lease room_{nullptr, {0, 0}};
+  Arena::Lease part_flags_{nullptr, {0, 0}};
+  std::shared_ptr<LentArrays::Array> array_;
   uint32_t number_ = 0;
   bool is_stepping_down_ = false;
   bool receiver_is_done_ = false;
@@ -99,6 +113,7 @@ class CapturedReader final : public Delivery {
 
  private:
   void take_offer(Round& round);
+  void take_ticket(const Import& slab, MappedFlags flags);
 
   LocalNode& node_;
   Destination to_;

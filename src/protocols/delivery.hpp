@@ -36,6 +36,8 @@ class Delivery {
     Link link;
     std::optional<FlagWait> packed{};
     std::optional<MappedFlags> to_raise{};  // once it has been read; `packed` is then lowered
+    std::optional<Handover> handover{};     // with this, `packed` is only its escape
+    Side array{};
   };
   // For `is_for_stream`: it has a source, or may yet find one, or else unpacks by itself.
   bool is_enqueueable = false;

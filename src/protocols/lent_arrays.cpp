@@ -13,7 +13,7 @@ constexpr size_t kMostSeenArrays = 1024;
 
 }  // namespace
 
-std::shared_ptr<LentArrays::Array> LentArrays::lend(const Region& region) {
+std::shared_ptr<LentArrays::Array> LentArrays::lend(const Region& region, Recurs recurs) {
   const PointerInfo& allocation = region.place.allocation;
   if (allocation.kind != GPUFERRY_MEMORY_DEVICE || !region.place.is_one_allocation) return nullptr;
   if (!region.is_dense() && !region.layout->is_regular(region.count)) return nullptr;
@@ -27,7 +27,7 @@ std::shared_ptr<LentArrays::Array> LentArrays::lend(const Region& region) {
   if (bytes > limit) return nullptr;
   if (seen_.size() >= kMostSeenArrays) seen_.clear();
   const auto [seen, is_new] = seen_.try_emplace(allocation.id);
-  if (is_new || !seen->second.is_due()) return nullptr;
+  if ((is_new && recurs == Recurs::unknown) || !seen->second.is_due()) return nullptr;
 
   // Spaces out the attempts too where more arrays recur than may be lent.
   seen->second.note_failure();

@@ -23,9 +23,10 @@ class LentArrays {
 
   explicit LentArrays(ExportTable& exports) : exports_(exports) {}
 
-  // The region's own allocation, if it can be exported and has been seen before: a mapping costs as much as many
-  // copies.
-  std::shared_ptr<Array> lend(const Region& region);
+  // The region's own allocation, if it can be exported, and recurs or has been seen before: a mapping costs as much as
+  // many copies.
+  enum class Recurs : bool { unknown, yes };
+  std::shared_ptr<Array> lend(const Region& region, Recurs recurs);
 
   // Has the peers unmap those that the program has freed. Says whether any are left.
   bool retire_freed();

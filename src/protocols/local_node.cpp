@@ -53,6 +53,18 @@ Peer* LocalNode::connect(const NodeAddress& other) {
   return peers_[index].get();
 }
 
+LocalNode::Sharers LocalNode::sharers_of(const Device& device) const {
+  const uint64_t gpu = fingerprint_of(device.info());
+  Sharers sharers;
+  for (const auto& peer : peers()) {
+    if (peer->is_self()) continue;
+    const uint64_t theirs = peer->board().gpu.load(std::memory_order_relaxed);
+    sharers.known += theirs == gpu ? 1 : 0;
+    sharers.possible += theirs == gpu || theirs == 0 ? 1 : 0;
+  }
+  return sharers;
+}
+
 Semaphores LocalNode::semaphores_of(Device& device) {
   const auto* const known = std::find_if(semaphores_.begin(), semaphores_.end(),
                                          [&](const DeviceSemaphores& flags) { return flags.device == &device; });
@@ -103,8 +115,8 @@ std::shared_ptr<Slabs> LocalNode::slabs_of(Slabs::Sizes sizes) {
   return slabs_.emplace_back(std::make_shared<Slabs>(exports_, sizes));
 }
 
-std::shared_ptr<LentArrays::Array> LocalNode::lend(const Region& region) {
-  std::shared_ptr<LentArrays::Array> array = arrays_.lend(region);
+std::shared_ptr<LentArrays::Array> LocalNode::lend(const Region& region, LentArrays::Recurs recurs) {
+  std::shared_ptr<LentArrays::Array> array = arrays_.lend(region, recurs);
   if (array != nullptr && !has_lent_arrays_ && !has_lent_arrays_.exchange(true)) board().ring();
   return array;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <list>
+#include <random>
 #include <span>
 
 #include "protocols/inbox.hpp"
@@ -49,6 +50,17 @@ class LocalNode final : public Poller {
   Board& board() const { return *reinterpret_cast<Board*>(board_.get()); }
   const NodeAddress& address() const { return address_; }
 
+  void say_in_use(const Device& device) const { board().gpu = fingerprint_of(device.info()); }
+  // The ranks that have said that they use the GPU of `device`, this one included; and with those that have said
+  // nothing yet.
+  struct Sharers {
+    int32_t known = 1;
+    int32_t possible = 1;
+  };
+  Sharers sharers_of(const Device& device) const;
+  // Then a kernel that waits keeps the others from running.
+  bool takes_turns_on(const Device& device) const { return device.info().takes_turns && sharers_of(device).known > 1; }
+
   // These may take long, and must not be called under the engine's lock.
 
   // Null if the other's board cannot be opened. The peer lives as long as this.
@@ -56,7 +68,7 @@ class LocalNode final : public Poller {
   // Also tells the peers that this process uses `device`.
   Semaphores semaphores_of(Device& device);
   std::shared_ptr<Slabs> slabs_of(Slabs::Sizes sizes);
-  std::shared_ptr<LentArrays::Array> lend(const Region& region);
+  std::shared_ptr<LentArrays::Array> lend(const Region& region, LentArrays::Recurs recurs = LentArrays::Recurs::unknown);
   ExportTable& exports() { return exports_; }
   FlagTable& stream_flags() { return stream_flags_; }
   StreamWatch& stream_watch() { return stream_watch_; }
@@ -96,6 +108,9 @@ class LocalNode final : public Poller {
   }
   void remove_captured_send(const Enqueueable& send);
   std::vector<std::shared_ptr<Enqueueable>> take_captured_sends(uint64_t capture);
+
+  // For flags in a slab: see device/exchange.hpp.
+  uint64_t next_stamp() { return stamps_() | 1; }
 
   // The publication that this round's offers belong to.
   uint32_t next_publication() const { return board().published.value.load(std::memory_order_relaxed) + 1; }
@@ -159,6 +174,7 @@ class LocalNode final : public Poller {
 
   std::unordered_map<uint64_t, Inbox*> inboxes_;
   std::multimap<uint64_t, std::pair<Envelope, Announcement>> early_;  // for open contexts that have no inbox yet
+  std::mt19937_64 stamps_{random_token()};
   std::vector<Issued> issued_;
   std::vector<uint32_t> free_tickets_;
   std::vector<uint64_t> announcements_;

@@ -109,7 +109,7 @@ bool Reader::find_source(Round& round) {
   const bool is_on_device = import_->reach.kind == Reach::Kind::device;
   Source found{import_->reach.address + offer.offset, is_on_device ? Link::device : link_to_host(device)};
   if (ticket_.is_enqueued) {
-    const FlagPlace place{ticket_.device_flags, ticket_.flag_value};
+    const FlagPlace place = ticket_.stream_flags();
     const std::optional<MappedFlags> flag = find_flags(sender_, place, device);
     if (!flag && std::exchange(has_opened_flags_, true)) return false;
     if (!flag) {

@@ -10,12 +10,6 @@ namespace gpuferry {
 
 class Peer;
 
-// In its owner's table.
-struct FlagPlace {
-  int32_t exported = kNoExport;
-  uint32_t offset = 0;
-};
-
 // The first of some flags in a row.
 struct MappedFlags {
   StreamFlag* on_host = nullptr;
@@ -44,9 +38,9 @@ class FlagTable {
 
   // Under the engine's lock, with what reach() gave: `count` lowered flags. Throws if all are in use.
   SharedLease take(int count, char* on_device);
-  // Under the lock: the lease is kept until the peers have raised all of `farewells`, which lie in it.
-  void retire(SharedLease lease, std::span<StreamFlag> farewells) {
-    retired_.emplace_back(std::move(lease), farewells);
+  // Under the lock: `owner` is kept until the peers have raised all of `farewells`, whose lease it holds.
+  void retire(std::shared_ptr<const void> owner, std::span<StreamFlag> farewells) {
+    retired_.emplace_back(std::move(owner), farewells);
   }
   // Under the lock: ends those whose time has come, and says whether that was all.
   bool free_retired();
@@ -63,7 +57,7 @@ class FlagTable {
   SharedExport table_;
   char* on_host_ = nullptr;
   Arena free_{0, kBytes, kLineBytes};
-  std::vector<std::pair<SharedLease, std::span<StreamFlag>>> retired_;
+  std::vector<std::pair<std::shared_ptr<const void>, std::span<StreamFlag>>> retired_;
 };
 
 // A peer's flags, if open_flags() has mapped them for `device`. This may be called under the engine's lock.

@@ -77,18 +77,68 @@ FlagTable::SharedLease StreamSteps::flag_of_step() {
   return flag_of_step_;
 }
 
-// Where one gate cannot hold them, all flags are raised before the first wait.
+void StreamSteps::watch_escape(FlagWait escape) {
+  escape.is_escape = true;
+  launch_.waits.push_back(std::move(escape));
+}
+
+void StreamSteps::hand_over(const Transfer& transfer, FlagWait escape) {
+  transfers_.push_back(transfer);
+  watch_escape(std::move(escape));
+}
+
+void StreamSteps::reduce(const ShortReduction& reduction) {
+  if (held_reduction_ && held_reduction_->stamp == reduction.stamp && transfers_.empty() && raised_.empty()) {
+    held_reduction_->combines = true;
+    return pass_gates();
+  }
+  pass_gates();
+  held_reduction_ = reduction;
+  if (reduction.combines) pass_gates();
+}
+
+// A call that works in place receives into what it sends, so there the sends go first, on their own.
+void StreamSteps::exchange() {
+  const std::vector<Transfer> transfers = std::exchange(transfers_, {});
+  const auto receives_in_place = [&](const Transfer& receive) {
+    return !receive.handover.is_send && std::ranges::any_of(transfers, [&](const Transfer& send) {
+      return send.handover.is_send && send.piece.from.origin == receive.piece.to.origin;
+    });
+  };
+  const auto in_place = std::ranges::find_if(transfers, receives_in_place);
+  const DeviceScope scope = device_.enter();
+  for (const std::span together : {std::span(transfers.begin(), in_place), std::span(in_place, transfers.end())}) {
+    if (together.empty()) continue;
+    device_.check(device_.module().exchange(together.data(), static_cast<int32_t>(together.size()),
+                                            node_.sharers_of(device_).possible, handle_),
+                  "launch a kernel");
+    add_to(Counter::launches, 1);
+  }
+}
+
 void StreamSteps::pass_gates() {
-  const std::vector<StreamFlag*> all_raised = std::exchange(raised_, {});
-  const std::vector<StreamFlag*> all_awaited = std::exchange(awaited_, {});
+  if (const std::optional<ShortReduction> reduction = std::exchange(held_reduction_, std::nullopt)) {
+    const DeviceScope scope = device_.enter();
+    device_.check(device_.module().reduce_short(&*reduction, handle_), "launch a kernel");
+    add_to(Counter::launches, 1);
+  }
+  if (!transfers_.empty()) {
+    enqueue_gates(std::exchange(raised_, {}), {});
+    exchange();
+  }
+  enqueue_gates(std::exchange(raised_, {}), std::exchange(awaited_, {}));
+}
+
+// Where one gate cannot hold them, all flags are raised before the first wait.
+void StreamSteps::enqueue_gates(std::span<StreamFlag* const> raised, std::span<StreamFlag* const> awaited) const {
   const auto take = [](std::span<StreamFlag* const>& from, StreamFlag** to) {
     const size_t count = std::min<size_t>(from.size(), kMostGateFlags);
     std::copy_n(from.begin(), count, to);
     from = from.subspan(count);
     return static_cast<uint32_t>(count);
   };
-  for (std::span<StreamFlag*const> raised = all_raised, awaited = all_awaited; !raised.empty() || !awaited.empty();) {
-    FlagGate gate{.is_captured = stream_.is_capturing(), .lowers = lowers_};
+  while (!raised.empty() || !awaited.empty()) {
+    FlagGate gate{stream_.is_capturing(), lowers_, stream_.is_capturing() && node_.takes_turns_on(device_)};
     gate.raises = take(raised, gate.raised);
     if (raised.empty()) gate.waits = take(awaited, gate.awaited);
     const DeviceScope scope = device_.enter();
@@ -145,6 +195,8 @@ SharedStreamWork StreamSteps::commit(const std::function<void()>& add_steps) {
     stream_.is_capturing() ? stream_.spoil_capture() : drain();
     copies_ = Batch(Lane::out, Batch::Locked::yes);
     for (std::vector<StreamFlag*>* flags : {&raised_, &awaited_, &to_raise_}) flags->clear();
+    transfers_.clear();
+    held_reduction_.reset();
     flag_of_step_ = nullptr;
     launch_ = {};
   }

@@ -52,6 +52,11 @@ class StreamSteps {
   // In place of copies. Throws.
   void combine(const Combination& combination);
   void raise(MappedFlags flag) { to_raise_.push_back(flag.on_device); }
+  // In a capture: a whole end of a message, which waits and signals by itself. Those of one call share a launch.
+  void hand_over(const Transfer& transfer, FlagWait escape);
+  // One half of it, in place of all else. In a capture the halves share a launch if nothing comes between. Throws.
+  void reduce(const ShortReduction& reduction);
+  void watch_escape(FlagWait escape);
   // One flag of this process's that is raised at the end of the step.
   FlagTable::SharedLease flag_of_step();
   // Enqueues the step, but leaves its flags for the next gate. Throws.
@@ -62,13 +67,15 @@ class StreamSteps {
   void keep(std::shared_ptr<const void> owner) { launch_.kept.push_back(std::move(owner)); }
 
   // Runs `add_steps`, enqueues what it has added, and has that watched. A failure of either is in the result. In a
-  // capture the last flags are still left for the next gate.
+  // capture what does not wait may be left for the next gate.
   SharedStreamWork commit(const std::function<void()>& add_steps);
   // Enqueues those. Throws.
   void pass_gates();
 
  private:
   void follow_earlier_launches() const;
+  void enqueue_gates(std::span<StreamFlag* const> raised, std::span<StreamFlag* const> awaited) const;
+  void exchange();
   void hold_for_graph();
   void drain() const noexcept;
 
@@ -82,6 +89,8 @@ class StreamSteps {
   std::vector<StreamFlag*> raised_;  // by the next gate
   std::vector<StreamFlag*> awaited_;
   bool lowers_ = false;
+  std::optional<ShortReduction> held_reduction_;
+  std::vector<Transfer> transfers_;  // between the next gate's raising and its waiting
   Batch copies_{Lane::out, Batch::Locked::yes};
   std::vector<StreamFlag*> to_raise_;
   FlagTable::SharedLease flag_of_step_;

@@ -29,12 +29,45 @@ bool is_still_waiting_in_graph(StreamFlag& flag) {
          waiter == StreamFlag::kSeenByHost;
 }
 
+bool is_peer_gone(const FlagWait& wait) {
+  return (wait.is_abandoned && wait.is_abandoned()) || (wait.peer != nullptr && !wait.peer->is_alive());
+}
+
+enum class Outlook : uint8_t { no_wait, waiting, hopeless };
+
+// The host cannot see the flags that the kernel waits for. But the kernel answers a mark only after another look at
+// them. So a wait is hopeless once it has answered a mark that was set after the peer had gone.
+Outlook outlook_of_escape(FlagWait& wait) {
+  StreamFlag& flag = *wait.flag.on_host;
+  uint32_t waiter = read_flag(flag.waiter);
+  if (waiter == StreamFlag::kNobody || read_flag(flag.is_raised) != 0) return Outlook::no_wait;
+  if (waiter == StreamFlag::kSeenByHost) return Outlook::waiting;
+  if (waiter == StreamFlag::kStillWaits && wait.was_peer_gone) return Outlook::hopeless;
+  wait.was_peer_gone = is_peer_gone(wait);
+  std::atomic_ref(flag.waiter).compare_exchange_strong(waiter, StreamFlag::kSeenByHost);
+  return waiter == StreamFlag::kStillWaits ? Outlook::waiting : Outlook::no_wait;
+}
+
+Outlook outlook_of(FlagWait& wait, bool is_graph) {
+  if (wait.is_escape) return outlook_of_escape(wait);
+  StreamFlag& flag = *wait.flag.on_host;
+  // The peer's last flag is raised before its graph can be gone, so that is asked first.
+  const bool is_abandoned = wait.is_abandoned && wait.is_abandoned();
+  if (is_graph ? !is_still_waiting_in_graph(flag) : read_flag(flag.is_raised) != 0) return Outlook::no_wait;
+  if (is_abandoned) return Outlook::hopeless;
+  if (wait.peer == nullptr) return Outlook::waiting;
+  // A rank finalizes only after its streams' transfers, so this flag has been raised, and lowered again.
+  if (!is_graph && wait.peer->board().has_finalized) return Outlook::no_wait;
+  return wait.peer->is_alive() || read_flag(flag.is_raised) != 0 ? Outlook::waiting : Outlook::hopeless;
+}
+
 }  // namespace
 
 void StreamWatch::add(Launch launch) {
   const bool is_graph = launch.is_destroyed != nullptr;
   watched_.push_back({std::move(launch)});
-  if (is_graph ? live_graphs++ == 0 : (++pending_, !wakes_often_.exchange(true))) board_.ring();
+  if (is_graph ? live_graphs++ == 0 : (++pending_, activity_.exchange(Activity::recent) == Activity::none))
+    board_.ring();
 }
 
 std::optional<StreamHandle> StreamWatch::last_stream_in(uint64_t capture_id) const {
@@ -42,9 +75,10 @@ std::optional<StreamHandle> StreamWatch::last_stream_in(uint64_t capture_id) con
   return last != watched_.rend() ? std::optional(last->stream) : std::nullopt;
 }
 
+// In a loop of launches the helper keeps its own time, since ringing for each would cost more than the launch.
 std::optional<microseconds> StreamWatch::longest_sleep() {
-  if (pending_ == 0) wakes_often_ = false;
-  if (pending_ != 0 || (is_exiting_ && live_graphs != 0)) return kSleepWithLaunches;
+  if (activity_.exchange(Activity::earlier) == Activity::recent) return kSleepWithLaunches;
+  if (Activity earlier = Activity::earlier; pending_ != 0 || !activity_.compare_exchange_strong(earlier, Activity::none) || (is_exiting_ && live_graphs != 0)) return kSleepWithLaunches;
   return live_graphs != 0 ? std::optional(kBetweenGuardings) : std::nullopt;
 }
 
@@ -94,25 +128,16 @@ void StreamWatch::look_at_all(Round& round) {
 void StreamWatch::guard_waits(Watched& launch, Clock::time_point now) {
   const bool is_graph = launch.is_destroyed != nullptr;
   const FlagWait* stalled = nullptr;
-  for (const FlagWait& wait : launch.waits) {
-    StreamFlag& flag = *wait.flag.on_host;
-    if (is_exiting_) {
-      raise_on_host(flag);
-      continue;
+  for (FlagWait& wait : launch.waits) {
+    const Outlook outlook = is_exiting_ ? Outlook::no_wait : outlook_of(wait, is_graph);
+    if (outlook == Outlook::waiting) stalled = &wait;
+    if (outlook == Outlook::hopeless) {
+      const bool is_abandoned = wait.is_abandoned && wait.is_abandoned();
+      launch.fail(
+          {GPUFERRY_ERROR_MPI, concat(describe(wait), " on a stream was left undone: that rank ",
+                                      is_abandoned ? "has failed at it, or has destroyed its graph" : "has died")});
     }
-    // The peer's last flag is raised before its graph can be gone, so that is asked first.
-    const bool is_abandoned = wait.is_abandoned && wait.is_abandoned();
-    if (is_graph ? !is_still_waiting_in_graph(flag) : read_flag(flag.is_raised) != 0) continue;
-    // A rank finalizes only after its streams' transfers, so this flag has been raised, and lowered again.
-    if (!is_graph && !is_abandoned && wait.peer != nullptr && wait.peer->board().has_finalized) continue;
-    if (!is_abandoned && (wait.peer == nullptr || wait.peer->is_alive() || read_flag(flag.is_raised) != 0)) {
-      stalled = &wait;
-      continue;
-    }
-    launch.fail(
-        {GPUFERRY_ERROR_MPI, concat(describe(wait), " on a stream was left undone: that rank ",
-                                    is_abandoned ? "has failed at it, or has destroyed its graph" : "has died")});
-    raise_on_host(flag);
+    if (outlook == Outlook::hopeless || is_exiting_) raise_on_host(*wait.flag.on_host);
   }
   if (stalled == nullptr || launch.waiting_since == Clock::time_point{})
     launch.waiting_since = stalled != nullptr ? now : Clock::time_point{};

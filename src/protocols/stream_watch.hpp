@@ -28,6 +28,9 @@ struct FlagWait {
   std::optional<int> tag{};
   // For a graph: whether the peer's graph is gone. It may be empty.
   std::function<bool()> is_abandoned{};
+  // The kernel waits for flags in device memory, and this one only ends that wait.
+  bool is_escape = false;
+  bool was_peer_gone = false;  // when the host last marked it
 };
 
 // It needs the engine's lock, unless it says otherwise.
@@ -84,7 +87,9 @@ class StreamWatch {
   Clock::time_point next_look_{};
   Clock::time_point next_guarding_{};
   std::atomic<int> pending_{0};
-  std::atomic<bool> wakes_often_{false};
+  // Of launches outside graphs: since the helper last asked, or before that.
+  enum class Activity : uint8_t { none, earlier, recent };
+  std::atomic<Activity> activity_{Activity::none};
   std::atomic<bool> is_exiting_{false};
 };
 

@@ -57,6 +57,31 @@ struct Placement {
 
 constexpr int32_t kNoFlag = -1;
 
+// In its owner's table of stream flags.
+struct FlagPlace {
+  int32_t exported = kNoExport;
+  uint32_t offset = 0;
+};
+
+// Where the flags lie by which the two ends of a message in a graph take turns.
+enum class Signalling : uint8_t { undecided, by_host_memory, within_gpu, across_gpus };
+
+// The rest of an offer in a graph. The sender fills it in whole.
+struct CapturedOffer {
+  // The first end to need it decides.
+  std::atomic<Signalling> signalling;
+  std::atomic<bool> is_borrowed;  // the receiver may read `array`
+  int32_t array;                  // the export that `shape` lies in, or kNoExport
+  int64_t array_offset;
+  int64_t part_flags;  // their offset in the slab
+  uint64_t stamp;
+
+  Signalling decide(Signalling wanted) {
+    Signalling decided = Signalling::undecided;
+    return signalling.compare_exchange_strong(decided, wanted) ? wanted : decided;
+  }
+};
+
 // Each field has one writer, but for `phase`. What the sender writes is valid from the phase that it belongs to.
 struct alignas(64) Ticket {
   uint64_t next_announced;
@@ -75,8 +100,7 @@ struct alignas(64) Ticket {
   std::atomic<bool> was_in_graph{false};  // then its offer stands, though the graph may be gone
   bool is_inline = false;
   bool cannot_map = false;  // why the receiver asks for host memory
-  // The packing is on a stream of the sender's program, or in its graph. Then `device_flags` and `flag_value` are the
-  // place of a StreamFlag.
+  // The packing is on a stream of the sender's program, or in its graph. Then it has stream_flags().
   bool is_enqueued = false;
   bool is_captured = false;
 
@@ -85,8 +109,9 @@ struct alignas(64) Ticket {
   std::atomic<int64_t> read_chunks{0};
   Placement stream{};  // for `streaming`
 
-  // For `lent`. It comes last, and is left as it was, so that an offer touches only two cache lines.
-  ArrayShape shape;
+  // These come last, and are left as they were, so that most offers touch only two cache lines.
+  ArrayShape shape;  // for `lent`
+  CapturedOffer captured;
 
   static constexpr int kForReading = 0;
   static constexpr int kForWriting = 1;
@@ -96,9 +121,11 @@ struct alignas(64) Ticket {
     __builtin_prefetch(&read_chunks, kPurpose);
   }
 
-  void set_stream_flags(int32_t exported, uint32_t offset) {
-    device_flags = exported;
-    flag_value = offset;
+  // They take the place of the two fields that only `flag` needs.
+  FlagPlace stream_flags() const { return {device_flags, flag_value}; }
+  void set_stream_flags(FlagPlace place) {
+    device_flags = place.exported;
+    flag_value = place.offset;
   }
 
   // False if the other end has moved first.

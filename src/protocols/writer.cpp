@@ -175,7 +175,7 @@ void Writer::note_enqueued(const SharedStreamWork& work) {
   record.publication = node_.next_publication() - 1;
   record.is_inline = plan_.protocol == Protocol::inlined;
   record.is_enqueued = true;
-  record.set_stream_flags(packed_flag_->place.exported, packed_flag_->place.offset);
+  record.set_stream_flags(packed_flag_->place);
   record.offer = {plan_.slab.slab->exported->index, INT32_MAX, offer_.get_deleter().offset, region_.bytes};
   record.move(Phase::posted, Phase::offered);
   release_region();

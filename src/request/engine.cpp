@@ -26,7 +26,13 @@ void Round::add_chore(Task& task, std::function<void()> work) {
 void Engine::Mutex::lock_in_turn() {
   ++waiting_;
   const std::lock_guard turn(turnstile_);
-  mutex_.lock();
+  // Most rounds end sooner than a thread that sleeps can wake.
+  constexpr std::chrono::microseconds kLongestSpin{20};
+  for (const Clock::time_point end = Clock::now() + kLongestSpin; !mutex_.try_lock();) {
+    if (Clock::now() < end) continue;
+    mutex_.lock();
+    break;
+  }
   --waiting_;
 }
 

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "modules/emulated/context.hpp"
+#include "modules/emulated/exchange.hpp"
 #include "modules/emulated/memory.hpp"
 #include "modules/emulated/switches.hpp"
 #include "modules/emulated/work.hpp"
@@ -181,6 +182,18 @@ void add_stream_calls(Module& module) {
     });
   };
   module.kernels_can_wait = true;
+  module.exchange = [](const Transfer* transfers, int32_t count, int32_t /*sharers*/, StreamHandle stream) {
+    return entered([&](int32_t context) {
+      count_call(GPUFERRY_TESTING_LAUNCH);
+      enqueue_on(context, stream, exchanging_work(context, {transfers, static_cast<size_t>(count)}));
+    });
+  };
+  module.reduce_short = [](const ShortReduction* reduction, StreamHandle stream) {
+    return entered([&](int32_t context) {
+      count_call(GPUFERRY_TESTING_LAUNCH);
+      for (Work& step : reducing_steps(context, *reduction)) enqueue_on(context, stream, std::move(step));
+    });
+  };
 }
 
 void add_graph_calls(Module& module) {

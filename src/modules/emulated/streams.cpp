@@ -27,6 +27,7 @@ struct Capture {
   std::thread::id thread = std::this_thread::get_id();
   bool spoiled = false;
   Graph graph;  // in the order of enqueueing, which suits all of its streams
+  std::vector<std::shared_ptr<void>> owners;
   uint64_t id = 0;
 };
 
@@ -108,7 +109,7 @@ bool is_delayed(const Stream& stream) {
 bool advance(Lock& lock, Stream& stream, uint64_t ticket) {
   while (stream.finished < ticket) {
     if (stream.running || is_delayed(stream)) return false;
-    const Work work = std::move(stream.queue.front());
+    Work work = std::move(stream.queue.front());
     stream.queue.pop_front();
     stream.running = true;
     lock.unlock();
@@ -119,6 +120,10 @@ bool advance(Lock& lock, Stream& stream, uint64_t ticket) {
     }
     stream.running = false;
     stream.delayed_from = Clock::now();
+    if (status == Status::ok && work.has_more && work.has_more()) {
+      stream.queue.push_front(std::move(work));
+      continue;
+    }
     ++stream.finished;
     --scheduler().pending;
     scheduler().progressed.notify_all();
@@ -323,12 +328,14 @@ GraphHandle end_capture(StreamHandle stream) {
     if (each->capture == capture) each->capture = nullptr;
   }
   if (!capture || capture->spoiled) fail(Status::failed, "the capture was spoiled, or never began");
+  capture->graph.push_back({[owners = std::move(capture->owners)] {}});
   return new Graph(std::move(capture->graph));
 }
 
 void hold_for_graph(StreamHandle stream, std::shared_ptr<void> owner) {
   if (!inspect_stream(stream).capturing) fail(Status::failed, "the stream is not capturing");
-  enqueue(stream, {[owner = std::move(owner)] {}});
+  const Lock lock(scheduler().mutex);
+  find_stream(stream)->capture->owners.push_back(std::move(owner));
 }
 
 void launch_graph(GraphHandle graph, StreamHandle stream) {

@@ -15,6 +15,7 @@ struct CallRecord {
 };
 
 inline CallRecord call_records[GPUFERRY_TESTING_CALL_KINDS];
+inline std::atomic<int64_t> borrowed_parts{0};
 inline std::atomic<bool> takes_turns{false};
 inline std::atomic<size_t> largest_device_allocation{SIZE_MAX};
 

@@ -179,6 +179,11 @@ int gpuferry_testing_calls(gpuferry_testing_call call, int64_t* count) {
   return without_context([&] { *count = call_records[call].made; });
 }
 
+int gpuferry_testing_borrowed_parts(int64_t* count) {
+  *count = borrowed_parts;
+  return 0;
+}
+
 int gpuferry_testing_live_objects(int64_t* count) {
   return without_context([&] { *count = count_regions() + count_handles(); });
 }

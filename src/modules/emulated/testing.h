@@ -78,6 +78,8 @@ typedef enum gpuferry_testing_call {
 GPUFERRY_API int gpuferry_testing_fail(gpuferry_testing_call call, int64_t nth);
 /* How many have been made, failed ones too. */
 GPUFERRY_API int gpuferry_testing_calls(gpuferry_testing_call call, int64_t* count);
+/* The parts of messages that graphs have read from another process's array. */
+GPUFERRY_API int gpuferry_testing_borrowed_parts(int64_t* count);
 /* Live allocations, registrations, IPC mappings, streams and events, the program's too. */
 GPUFERRY_API int gpuferry_testing_live_objects(int64_t* count);
 /* What the device says when the library first asks whether processes take turns on it. */

@@ -87,8 +87,7 @@ Side aliased(int32_t context, Side side, const Piece& piece, const char* what) {
 }
 
 std::atomic_ref<uint32_t> flag_at(int32_t context, const uint32_t* flag) {
-  const Region region = kernel_region(context, number(flag), sizeof *flag, "a flag");
-  return std::atomic_ref(*reinterpret_cast<uint32_t*>(number(flag) + region.alias_shift));
+  return std::atomic_ref(*reinterpret_cast<uint32_t*>(kernel_address(context, flag, sizeof *flag, "a flag")));
 }
 
 // On a real GPU the wrong flag would let a kernel read data that has not arrived.
@@ -96,18 +95,26 @@ bool has_risen(int32_t context, const uint32_t* flag, uint32_t value) {
   const Region region = kernel_region(context, number(flag), sizeof *flag, "a flag");
   const bool is_for_its_own_gpu =
       (number(flag) - region.begin) % sizeof(DeviceFlags) == offsetof(DeviceFlags, for_this_gpu);
-  if (is_for_its_own_gpu && region.origin == Origin::imported && region.gpu != gpu_of(device_of(context)))
+  if (is_for_its_own_gpu && is_on_other_gpu(context, flag))
     fail(Status::failed, "a kernel waits for a flag that orders memory only within another GPU");
   return static_cast<int32_t>(flag_at(context, flag) - value) >= 0;
 }
 
 char* vector_at(int32_t context, const char* address, const Combination& combination) {
   if (number(address) % kCombinationAlignment != 0) fail(Status::failed, "a vector of a combination is misaligned");
-  const Region region = kernel_region(context, number(address), static_cast<size_t>(combination.bytes), "a vector");
-  return reinterpret_cast<char*>(number(address) + region.alias_shift);
+  return kernel_address(context, address, static_cast<size_t>(combination.bytes), "a vector");
 }
 
 }  // namespace
+
+char* kernel_address(int32_t context, const void* address, size_t bytes, const char* what) {
+  return reinterpret_cast<char*>(number(address) + kernel_region(context, number(address), bytes, what).alias_shift);
+}
+
+bool is_on_other_gpu(int32_t context, const void* address) {
+  const Region region = kernel_region(context, number(address), 1, "a flag");
+  return region.origin == Origin::imported && region.gpu != gpu_of(device_of(context));
+}
 
 Work with_handshake(int32_t context, Work kernel, const Handshake& handshake) {
   return {[context, run = std::move(kernel.action), handshake] {

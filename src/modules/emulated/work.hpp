@@ -5,6 +5,11 @@
 
 namespace gpuferry::emulated {
 
+// Where a kernel of `context` finds these bytes.
+char* kernel_address(int32_t context, const void* address, size_t bytes, const char* what);
+// Whether another process has this memory, on another GPU than the context's.
+bool is_on_other_gpu(int32_t context, const void* address);
+
 void copy_now(const Rows& rows);
 
 Work copy_work(const Rows& rows);

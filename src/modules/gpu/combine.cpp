@@ -4,6 +4,7 @@
 
 #include "modules/gpu/kernels/catalog.hpp"
 #include "modules/gpu/platform.hpp"
+#include "modules/gpu/streams.hpp"
 
 namespace gpuferry::gpu {
 
@@ -16,6 +17,11 @@ Status combine(const Combination* combination, const Handshake* handshake, Strea
   const int64_t blocks = std::min((combination->bytes - 1) / kBlockBytes + 1, most);
   return start_kernel({kCombiningKernel, static_cast<uint32_t>(blocks), combination, sizeof *combination, *handshake},
                       static_cast<Stream>(stream));
+}
+
+Status reduce_short(const ShortReduction* reduction, StreamHandle stream) {
+  forget_last_work();
+  return start_kernel({kShortReductionKernel, 1, reduction, sizeof *reduction}, static_cast<Stream>(stream));
 }
 
 }  // namespace gpuferry::gpu

@@ -4,7 +4,8 @@
 
 namespace gpuferry::gpu {
 
-// The contract is that of Module.
+// The contracts are those of Module.
 Status combine(const Combination* combination, const Handshake* handshake, StreamHandle stream);
+Status reduce_short(const ShortReduction* reduction, StreamHandle stream);
 
 }  // namespace gpuferry::gpu

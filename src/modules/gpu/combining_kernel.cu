@@ -3,7 +3,7 @@
 #endif
 
 #include "layout/arithmetic.hpp"
-#include "modules/gpu/handshake.cuh"
+#include "modules/gpu/handover.cuh"
 #include "modules/gpu/kernels.hpp"
 #include "modules/gpu/kernels/jobs.hpp"
 
@@ -55,14 +55,22 @@ struct CombineOnGpu {
   }
 };
 
+// For a kernel of one block, at any alignment.
+__device__ inline void copy_vector(char* to, const char* from, int64_t bytes) {
+  const auto copy_as = [&](auto type) {
+    using Word = decltype(type);
+    const int64_t words = bytes / sizeof(Word);
+    for (int64_t word = threadIdx.x; word < words; word += kThreads)
+      reinterpret_cast<Word*>(to)[word] = reinterpret_cast<const Word*>(from)[word];
+    if (const int64_t byte = words * sizeof(Word) + threadIdx.x; byte < bytes) to[byte] = from[byte];
+  };
+  const uintptr_t bits = reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from);
+  bits % sizeof(uint4) == 0 ? copy_as(uint4{}) : bits % sizeof(uint32_t) == 0 ? copy_as(uint32_t{}) : copy_as(char{});
+}
+
 // For a kernel of one block. The flags are raised by a warp that does not wait for others.
 __device__ inline void publish(const Combination& combination, const Handshake& handshake) {
-  const int64_t words = combination.bytes / sizeof(uint4);
-  for (int64_t word = threadIdx.x; word < words; word += kThreads)
-    reinterpret_cast<uint4*>(combination.published)[word] =
-        reinterpret_cast<const uint4*>(combination.to_publish)[word];
-  if (const int64_t byte = words * sizeof(uint4) + threadIdx.x; byte < combination.bytes)
-    combination.published[byte] = combination.to_publish[byte];
+  copy_vector(combination.published, combination.to_publish, combination.bytes);
   __syncthreads();
   volatile DeviceFlags& flags = *handshake.device;
   if (threadIdx.x == kThreads / 2) {
@@ -85,8 +93,42 @@ __global__ __launch_bounds__(kThreads, 4) void combine_vectors(const GPUFERRY_IN
   signal_when_last(handshake);
 }
 
+// Each of the first threads looks after one rank.
+template <class Work>
+__device__ inline void with_slots(const ShortReduction& reduction, bool is_send, Work work) {
+  const auto other = static_cast<int32_t>(threadIdx.x);
+  const bool has_slot = is_send ? reduction.sends_to(other) : reduction.receives_from(other);
+  const Handover handover = reduction.handover_with(has_slot ? other : reduction.rank, is_send);
+  PartWatch watch(handover, 0);
+  const bool passes_on = has_slot && watch.await() == Move::use_room;
+  __syncthreads();
+  work();
+  __syncthreads();
+  if (passes_on) watch.pass_on();
+}
+
+__global__ __launch_bounds__(kThreads) void reduce_in_one_block(const GPUFERRY_IN_PLACE ShortReduction reduction,
+                                                                const Handshake /*unused*/) {
+  const Combination& combination = reduction.combination;
+  if (reduction.pushes) {
+    with_slots(reduction, true, [&] {
+      for (int32_t rank = 0; rank < reduction.ranks; ++rank) {
+        if (char* const slot = reduction.pushed_to[rank]) copy_vector(slot, reduction.input, combination.bytes);
+      }
+    });
+  }
+  if (!reduction.combines || combination.sources == 0) return;
+  with_slots(reduction, false, [&] {
+    const int64_t thread = threadIdx.x;
+    const int64_t threads = kThreads;
+    Elements::visit<CombineOnGpu>(combination.arithmetic, combination, thread, threads);
+  });
+  if (reduction.output != combination.to) copy_vector(reduction.output, combination.to, combination.bytes);
+}
+
 }  // namespace
 
+const void* short_reduction_symbol() { return reinterpret_cast<const void*>(&reduce_in_one_block); }
 const void* combining_symbol() { return reinterpret_cast<const void*>(&combine_vectors); }
 
 }  // namespace gpuferry::gpu

@@ -14,5 +14,7 @@ namespace gpuferry::gpu {
 const void* kernel_symbol(int kernel);
 const void* combining_symbol();
 const void* gate_symbol();
+const void* exchange_symbol();
+const void* short_reduction_symbol();
 
 }  // namespace gpuferry::gpu

@@ -8,6 +8,7 @@ namespace {
 
 // Memory moves in sectors of this size: a dimension with a stride up to it wastes none.
 constexpr int64_t kSector = 32;
+constexpr int64_t kCacheLineBytes = 128;
 
 // Dividing a size by a power of two leaves its reciprocal as it is.
 Divisor divisor_of(const Step& step, uint32_t word_log2) {
@@ -131,6 +132,12 @@ bool may_be_transposed(const StridedJob& job) {
   return false;
 }
 
+int64_t shortest_run(const StridedJob& job) {
+  int64_t words = words_in(job);
+  for (int level = 0; level < job.depth; ++level) words = std::min<int64_t>(words, job.levels[level].size.value);
+  return words << job.word_log2;
+}
+
 }  // namespace
 
 uint32_t widest_word_log2(const Piece& piece) {
@@ -182,6 +189,12 @@ bool lower(const StridedJob& words, TileJob& job) {
   job.blocks = static_cast<uint32_t>(blocks);
   const int64_t room = blocks << (job.tile_rows_log2 + job.tile_columns_log2);
   return room <= 4 * words_in(words) && 2 * kThreads * blocks <= words_in(words);
+}
+
+void spare_short_runs(std::span<StridedJob> jobs) {
+  const auto has_short_runs = [](const StridedJob& job) { return shortest_run(job) < kCacheLineBytes; };
+  if (jobs.size() == 1 || std::none_of(jobs.begin(), jobs.end(), has_short_runs)) return;
+  for (StridedJob& job : jobs) job.yields_cache = 1U << job.word_log2 == sizeof(Wide) && !has_short_runs(job);
 }
 
 int64_t typical_run(const Side& side) {

@@ -1,6 +1,8 @@
 // Turns a piece into the job of one kernel, where that kernel can do it.
 #pragma once
 
+#include <span>
+
 #include "modules/gpu/kernels/catalog.hpp"
 
 namespace gpuferry::gpu {
@@ -17,6 +19,10 @@ bool lower(const Piece& piece, uint32_t word_log2, TableJob& job);
 
 // False unless the fastest dimension of a side is not the stream's, and the tiles would be well filled.
 bool lower(const StridedJob& words, TileJob& job);
+
+// A short run takes a whole line of the cache, which is dear to fetch again, and a halo's ghosts share their lines with
+// its edges. So where short runs share a launch with long ones, the long ones give way.
+void spare_short_runs(std::span<StridedJob> jobs);
 
 // About how many bytes are contiguous at a time.
 int64_t typical_run(const Side& side);

@@ -3,6 +3,7 @@
 
 #include "modules/gpu/combine.hpp"
 #include "modules/gpu/graphs.hpp"
+#include "modules/gpu/exchange.hpp"
 #include "modules/gpu/handshake.hpp"
 #include "modules/gpu/kernels.hpp"
 #include "modules/gpu/kernels/catalog.hpp"
@@ -95,6 +96,8 @@ constexpr Module kModule{
     .combine = combine,
     // On AMD's GPUs, another's writes to ordinary device memory need not show while a kernel runs.
     .kernels_can_wait = kVendor == GPUFERRY_VENDOR_CUDA,
+    .exchange = exchange,
+    .reduce_short = reduce_short,
     .enqueue_gate = enqueue_gate,
     .follow_event = follow_event,
     .follow_stream = follow_stream,

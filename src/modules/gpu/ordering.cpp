@@ -32,16 +32,20 @@ GPU(Error_t) ask_about_capture(StreamHandle stream, CaptureInfo& info) {
 #ifndef GPUFERRY_HIP
 // The stream's front end waits, and leaves the GPU to the other processes that take turns on it.
 Status enqueue_memory_operations(const FlagGate& gate, Stream stream) {
-  std::array<CUstreamBatchMemOpParams, 3 * size_t{kMostGateFlags}> operations{};
+  std::array<CUstreamBatchMemOpParams, 5 * size_t{kMostGateFlags}> operations{};
   unsigned count = 0;
-  const auto write = [&](StreamFlag* flag, uint32_t value) {
+  const auto write = [&](uint32_t& word, uint32_t value) {
     auto& operation = operations[count++].writeValue;
     operation.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32;
-    operation.address = reinterpret_cast<CUdeviceptr>(&flag->is_raised);
+    operation.address = reinterpret_cast<CUdeviceptr>(&word);
     operation.value = value;
     operation.flags = CU_STREAM_WRITE_VALUE_DEFAULT;  // behind a fence for all earlier work
   };
-  for (uint32_t each = 0; each < gate.raises; ++each) write(gate.raised[each], 1);
+  for (uint32_t each = 0; each < gate.raises; ++each) write(gate.raised[each]->is_raised, 1);
+  const auto mark = [&](uint32_t waiter) {
+    for (uint32_t each = 0; gate.is_captured && each < gate.waits; ++each) write(gate.awaited[each]->waiter, waiter);
+  };
+  mark(StreamFlag::kWaits);
   for (uint32_t each = 0; each < gate.waits; ++each) {
     auto& operation = operations[count++].waitValue;
     operation.operation = CU_STREAM_MEM_OP_WAIT_VALUE_32;
@@ -49,7 +53,8 @@ Status enqueue_memory_operations(const FlagGate& gate, Stream stream) {
     operation.value = 1;
     operation.flags = CU_STREAM_WAIT_VALUE_EQ;
   }
-  for (uint32_t each = 0; gate.lowers && each < gate.waits; ++each) write(gate.awaited[each], 0);
+  mark(StreamFlag::kNobody);
+  for (uint32_t each = 0; gate.lowers && each < gate.waits; ++each) write(gate.awaited[each]->is_raised, 0);
   return check(driver.StreamBatchMemOp(stream, count, operations.data(), 0), "making a stream wait for a flag");
 }
 #endif
@@ -60,7 +65,7 @@ Status enqueue_memory_operations(const FlagGate& gate, Stream stream) {
 Status enqueue_gate(const FlagGate* gate, StreamHandle stream) {
   forget_last_work();
 #ifndef GPUFERRY_HIP
-  if (!gate->is_captured) return enqueue_memory_operations(*gate, static_cast<Stream>(stream));
+  if (!gate->is_captured || gate->takes_turns) return enqueue_memory_operations(*gate, static_cast<Stream>(stream));
 #endif
   return start_kernel({kGateKernel, 1, gate, sizeof *gate}, static_cast<Stream>(stream));
 }

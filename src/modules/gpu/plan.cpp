@@ -9,7 +9,6 @@ namespace gpuferry::gpu {
 namespace {
 
 constexpr int64_t kWindowBytes = 1024;
-constexpr int64_t kCacheLineBytes = 128;
 
 template <class Wanted>
 constexpr bool kExists = Kernels::kIndexOf<Wanted> < Kernels::kCount;
@@ -49,20 +48,6 @@ struct Queue {
 
   Job& next() { return jobs[count]; }
 };
-
-int64_t shortest_run(const StridedJob& job) {
-  int64_t words = words_in(job);
-  for (int level = 0; level < job.depth; ++level) words = std::min<int64_t>(words, job.levels[level].size.value);
-  return words << job.word_log2;
-}
-
-// A short run takes a whole line of the cache, which is dear to fetch again, and a halo's ghosts share their lines with
-// its edges. So where short runs share a launch with long ones, the long ones give way.
-void spare_short_runs(std::span<StridedJob> jobs) {
-  const auto has_short_runs = [](const StridedJob& job) { return shortest_run(job) < kCacheLineBytes; };
-  if (jobs.size() == 1 || std::none_of(jobs.begin(), jobs.end(), has_short_runs)) return;
-  for (StridedJob& job : jobs) job.yields_cache = 1U << job.word_log2 == sizeof(Wide) && !has_short_runs(job);
-}
 
 class Planner {
  public:

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "device/flag.hpp"
-#include "layout/piece.hpp"
+#include "modules/gpu/kernels/jobs.hpp"
 
 namespace gpuferry::gpu {
 
@@ -12,6 +12,7 @@ struct Launch {
   const void* argument;  // lives until `enqueue` returns
   size_t argument_bytes;
   Handshake handshake{};
+  uint32_t threads = kThreads;
 };
 
 // Where one kernel takes over from another. Tests lower them, to reach every kernel with little data.

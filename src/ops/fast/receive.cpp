@@ -126,6 +126,7 @@ void Receive::take_room(bool must_not_wait) {
     try {
       require_capturable(region, capture);
       side_ = region.side_on(*capture.device);
+      if (channel_.fabric->runtime() != nullptr) channel_.node().say_in_use(*capture.device);
     } catch (const Error& error) {
       note_failure(error);  // it is still matched, so that the sender learns of it
     }
@@ -241,12 +242,17 @@ bool Receive::give_work(StreamSteps& steps) {
   if (is_done() || failure || !delivery_->is_enqueueable) return false;
   const Delivery::Source& source = *delivery_->source;
   capture ? steps.follow(capture) : steps.follow(ready);
+  steps.wake(*this);
+  const Piece piece{dense_side(source.address), capture ? side_ : region.side(), 0, bytes};
+  if (source.handover) {
+    steps.hand_over({*source.handover, piece, source.array}, *source.packed);
+    return true;
+  }
   if (source.packed)
     steps.await(*source.packed,
                 source.to_raise ? StreamSteps::Afterwards::lowered : StreamSteps::Afterwards::stays_raised);
-  steps.copy({dense_side(source.address), capture ? side_ : region.side(), 0, bytes}, source.link);
+  steps.copy(piece, source.link);
   if (source.to_raise) steps.raise(*source.to_raise);
-  steps.wake(*this);
   return true;
 }
 
@@ -255,6 +261,7 @@ void Receive::note_enqueued(const SharedStreamWork& work) {
   if (work->failure) return note_failure(*work->failure);
   delivery_->work = work;
   protocol = delivery_->protocol;
+  is_zero_copy = delivery_->is_zero_copy;
   finish();
 }
 

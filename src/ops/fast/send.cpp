@@ -234,9 +234,10 @@ Engine::Lock lock_unless_broken(const Endpoint& endpoint) {
 void SendRequest::post_captured() {
   std::shared_ptr<CapturedSend> writer;
   if (Peer* const peer = channel_.peer(to_.envelope.peer)) {
-    writer =
-        std::make_shared<CapturedWriter>(channel_.node(), *peer, to_.envelope, leg_.region, capture_, channel_.slabs,
-                                         static_cast<Protocol>(channel_.settings->number(Setting::protocol)));
+    const auto near = std::make_shared<CapturedWriter>(channel_.node(), *peer, to_.envelope, leg_.region, capture_,
+                                                       channel_.slabs, *channel_.settings);
+    if (near->lends()) channel_.has_lent_arrays = true;
+    writer = near;
   } else {
     writer = std::make_shared<FarCapturedWriter>(channel_.fabric, to_.envelope, leg_.region, capture_);
   }
@@ -364,7 +365,7 @@ bool SendRequest::finish_captured() {
   const std::shared_ptr<CapturedSend> ended = std::move(captured_);
   set_status(empty_status());
   if (ended->result()) throw Error(*ended->result());
-  count_message(ended->protocol(), leg_.region.bytes);
+  count_message(ended->protocol(), leg_.region.bytes, ended->is_zero_copy());
   return true;
 }
 

@@ -40,15 +40,16 @@ bool is_short_reduction(int64_t bytes, int ranks) {
   return bytes <= kMostReadFromOthers / std::max(ranks - 1, 1);
 }
 
-Division::Division(const ReductionJob& job, int rank, int size, const Device* device)
+Division::Division(const ReductionJob& job, int rank, int size, const Device* device, bool pushes)
     : job_(job),
       rank_(rank),
       size_(size),
+      pushes_(pushes),
       granule_(granule_of(job.arithmetic.element)),
       gathers_(job.only_gathers() ||
                (job.result == ReductionJob::Result::whole && is_worth_gathering(job.input.bytes, size, device))),
       sources_(sources_for(job, rank, size)),
-      longest_(is_split() ? 0 : job.input.bytes) {
+      longest_(is_split() ? 0 : job.input.bytes + (pushes ? kSlotHeaderBytes : 0)) {
   for (int owner = 0; is_split() && owner < size; ++owner)
     longest_ = std::max(longest_, start_of(owner + 1) - start_of(owner));
   // In place, a share moves to the buffer's start, and a short combination may have to be repeated.
@@ -60,6 +61,14 @@ Division::Division(const ReductionJob& job, int rank, int size, const Device* de
   can_publish_ = !is_split() && sources_ != 0 && job.input.bytes <= kMostPublishedBytes && packs_for(rank) &&
                  is_usable_by(device, job.input, 0);
 }
+
+bool Division::can_push(const ReductionJob& job, const Device* device) {
+  const auto is_plain = [&](const Region& region) { return region.is_dense() && region.device() == device; };
+  return job.input.bytes <= kMostShortReductionBytes && !job.only_gathers() && job.result != ReductionJob::Result::share &&
+         is_plain(job.input) && (job.output.bytes == 0 || is_plain(job.output));
+}
+
+bool Division::is_source_of(int rank) const { return rank_ < sources_for(job_, rank, size_); }
 
 int64_t Division::start_of(int owner) const {
   if (!job_.starts.empty()) return job_.starts[static_cast<size_t>(owner)];

@@ -44,7 +44,13 @@ class Division {
   };
 
   // `device` combines; null for the CPU. `job` must outlive this.
-  Division(const ReductionJob& job, int rank, int size, const Device* device);
+  // If it `pushes`, it is a ShortReduction: each rank has a slot for every rank's vector, and each slot has a header.
+  Division(const ReductionJob& job, int rank, int size, const Device* device, bool pushes = false);
+
+  // Whether this rank's part suits a ShortReduction.
+  static bool can_push(const ReductionJob& job, const Device* device);
+  bool pushes() const { return pushes_; }
+  bool is_source_of(int rank) const;
 
   // These two are the same on all ranks. To gather is to fetch the other ranks' shares of the result.
   bool is_split() const { return gathers_ || job_.result == ReductionJob::Result::share; }
@@ -61,6 +67,7 @@ class Division {
   bool packs_for(int owner) const;
 
   int input_slots() const {
+    if (pushes_) return size_;
     return job_.only_gathers() ? 0 : is_split() && size_ > 1 ? size_ - (reads_input_ ? 1 : 0) : 1;
   }
   // The slot of the result, if there is one, comes last.
@@ -90,6 +97,7 @@ class Division {
   const ReductionJob& job_;
   int rank_;
   int size_;
+  bool pushes_;
   int64_t granule_;
   bool gathers_;
   int sources_;

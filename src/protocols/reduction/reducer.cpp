@@ -123,6 +123,7 @@ void Reducer::arrive(Round& round) {
                                                               team_.channel().settings->number(Setting::turn_limit));
     note.can_wait = is_awaited && device_->module().kernels_can_wait && team_.size() - 1 <= kMostFlagWaits &&
                     is_short_reduction(bytes, team_.size()) && !job_.only_gathers() && team_.waiting.is_due();
+    note.can_push = device_->module().kernels_can_wait && Division::can_push(job_, device_);
   }
   std::array<char, Team::kMostDataBytes> data;
   if (Batch unused(Lane::in); note.has_data) job_.input.pack(data.data(), 0, bytes, Link::bus, unused);
@@ -146,8 +147,8 @@ void Reducer::choose(Round& round) {
              : "this reduction is captured in a graph on some ranks only");
   }
   if (all_say(&Note::has_data)) return combine_notes();
-  if (any_says(&Note::is_for_stream) && all_say(&Note::is_on_device)) return choose_streams(round);
   shares_turns_ = shares_turns(&Note::takes_turns);
+  if (any_says(&Note::is_for_stream) && all_say(&Note::is_on_device)) return choose_streams(round);
   const bool are_on_devices = all_say(&Note::is_on_device);
   if (are_on_devices && !shares_turns(&Note::avoids_turns)) {
     reason_ = "each rank's GPU reads the others' memory, and combines";
@@ -358,7 +359,7 @@ void Reducer::deliver_last(Round& /*round*/) {
 }
 
 void Reducer::end(Round& /*round*/) {
-  if (failure && barriers_) barriers_->abandon();
+  if (failure && barriers_) barriers_->abandon(pushes_ ? room_for_pushes() : nullptr);
   barriers_.reset();
   if (is_on_lane_ && work_ != nullptr && !work_->has_ended) return then(Pause::round, &Reducer::end);
   if (is_on_lane_ && work_ != nullptr && work_->failure) note_failure(*work_->failure);

@@ -83,6 +83,10 @@ class Reducer final : public Task {
   void begin_on_stream(Round& round);
   void leave_streams(Round& round);
   bool take_step_on_stream(Round& round);
+  std::shared_ptr<const void> room_for_pushes() const;
+  ShortReduction short_reduction(bool pushes) const;
+  void push(Round& round);
+  void combine_pushed(Round& round);
 
   void add_packing();
   void offer_share();
@@ -114,6 +118,8 @@ class Reducer final : public Task {
   Capture capture_;
   char* own_flags_ = nullptr;
   std::optional<StreamBarriers> barriers_;
+  bool pushes_ = false;
+  uint64_t stamp_ = 0;
   bool has_stream_steps_ = false;
   bool is_on_lane_ = false;
   std::optional<ProgramStream> lane_;

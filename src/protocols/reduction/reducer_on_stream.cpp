@@ -17,6 +17,7 @@ Enqueuer* Reducer::own_enqueuer() const {
 void Reducer::choose_streams(Round& round) {
   reason_ = "each rank's stream reads the others' memory, and combines";
   store_ = Store::device_slab;
+  pushes_ = all_say(&Note::can_push) && !shares_turns_;
   then(Pause::round, &Reducer::offer_on_stream);
   round.add_chore(*this, [this] { own_flags_ = team_.channel().fabric->runtime()->prepare_for_streams(*device_); });
 }
@@ -24,7 +25,9 @@ void Reducer::choose_streams(Round& round) {
 // Room that earlier work on a stream holds comes back by itself.
 void Reducer::offer_on_stream(Round& /*round*/) {
   protocol_ = Protocol::peer;
-  division_.emplace(job_, team_.rank(), team_.size(), device_);
+  division_.emplace(job_, team_.rank(), team_.size(), device_, pushes_);
+  team_.channel().node().stream_flags().free_retired();
+  workspaces_ = nullptr;
   workspaces_ = std::make_shared<Workspaces>(team_, store_, device_, slab_, Workspaces::Use::by_stream);
   Note note = workspaces_->offer(*division_, semaphores_);
   const bool may_wait = !capture_ && team_.channel().node().stream_watch().pending() != 0;
@@ -38,8 +41,13 @@ void Reducer::offer_on_stream(Round& /*round*/) {
 }
 
 void Reducer::map_on_stream(Round& round) {
-  if (any_says(&Note::objects)) return leave_streams(round);
-  division_->slot_bytes = workspaces_->read_offers();
+  const bool has_room = !any_says(&Note::objects);
+  if (has_room) division_->slot_bytes = workspaces_->read_offers();
+  if (pushes_ && (!has_room || division_->chunks() != 1)) {
+    pushes_ = false;
+    return then(Pause::work, &Reducer::offer_on_stream);
+  }
+  if (!has_room) return leave_streams(round);
   barriers_->read_places();
   is_on_lane_ = enqueuer == nullptr && !capture_;
   then(Pause::work, &Reducer::report_mapping);
@@ -56,15 +64,62 @@ void Reducer::map_on_stream(Round& round) {
 void Reducer::report_mapping(Round& /*round*/) {
   Note note{};
   note.objects = !workspaces_->find() || !barriers_->find();
+  note.stamp = team_.channel().node().next_stamp();
   then(Pause::work_and_meeting, &Reducer::begin_on_stream, note);
 }
 
 void Reducer::begin_on_stream(Round& round) {
   if (any_says(&Note::objects)) return leave_streams(round);
-  if (capture_) barriers_->tie_to_graph();
+  if (capture_) barriers_->tie_to_graph(pushes_ ? room_for_pushes() : nullptr);
+  stamp_ = team_.note_of(0).stamp;
   processor_.emplace(device_, nullptr, false);
   has_stream_steps_ = true;
-  then(Pause::work, &Reducer::exchange);
+  then(Pause::work, pushes_ ? &Reducer::push : &Reducer::exchange);
+}
+
+// The other ranks write it, so it must outlast their work too.
+std::shared_ptr<const void> Reducer::room_for_pushes() const {
+  struct Room {
+    std::shared_ptr<Slabs> slabs;
+    std::shared_ptr<Workspaces> workspaces;
+  };
+  return std::make_shared<Room>(Room{team_.channel().slabs, workspaces_});
+}
+
+ShortReduction Reducer::short_reduction(bool pushes) const {
+  const int own = team_.rank();
+  const auto vector_in = [&](int holder, int slot) { return workspaces_->slot(holder, slot) + kSlotHeaderBytes; };
+  char* const output = static_cast<char*>(const_cast<void*>(job_.output.base));
+  ShortReduction reduction{.pushes = pushes,
+                           .combines = !pushes,
+                           .spans_gpus = workspaces_->has_several_gpus(),
+                           .rank = own,
+                           .ranks = team_.size(),
+                           .stamp = stamp_,
+                           .escapes = barriers_->escapes(),
+                           .input = static_cast<const char*>(job_.input.base),
+                           .output = output,
+                           .pushed_to = {},
+                           .combination = {job_.arithmetic, division_->sources(), job_.input.bytes,
+                                           division_->writes_output() ? output : vector_in(own, team_.size())}};
+  for (int rank = 0; rank < team_.size(); ++rank) {
+    if (division_->is_source_of(rank)) reduction.pushed_to[rank] = vector_in(rank, own);
+    reduction.combination.from[rank] = vector_in(own, rank);
+  }
+  return reduction;
+}
+
+// The ranks meet between the two halves, so that no stream waits for a push that may come behind another wait.
+void Reducer::push(Round& /*round*/) {
+  processor_->steps->reduce(short_reduction(true));
+  then(Pause::work_and_meeting, &Reducer::combine_pushed);
+}
+
+void Reducer::combine_pushed(Round& /*round*/) {
+  owes_meeting_ = false;
+  barriers_->watch_escapes(*processor_->steps);
+  processor_->steps->reduce(short_reduction(false));
+  then(Pause::work, &Reducer::end);
 }
 
 void Reducer::leave_streams(Round& round) {
@@ -95,7 +150,7 @@ bool Reducer::take_step_on_stream(Round& round) {
     barriers_->await(steps);
     const bool is_extra = chunk_ == division_->chunks();
     (this->*step_)(round);
-    if (pause_ == Pause::work_and_meeting) barriers_->raise(steps, is_extra);
+    if (pause_ == Pause::work_and_meeting && !pushes_) barriers_->raise(steps, is_extra);
   });
   processor_->steps = nullptr;
   if (work_->failure) throw Error(*work_->failure);

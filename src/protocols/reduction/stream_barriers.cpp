@@ -31,10 +31,10 @@ void StreamBarriers::open() {
   }
 }
 
-void StreamBarriers::tie_to_graph() {
+void StreamBarriers::tie_to_graph(std::shared_ptr<const void> kept) {
   const int first = kFarewells * team_.size();
   const std::span<StreamFlag> of_all((own_->flags + first).on_host, flags_.size());
-  farewell_ = {nullptr, [&table = team_.channel().node().stream_flags(), own = own_, of_all, flags = flags_,
+  farewell_ = {nullptr, [&table = team_.channel().node().stream_flags(), own = std::make_shared<std::pair<FlagTable::SharedLease, std::shared_ptr<const void>>>(own_, std::move(kept)), of_all, flags = flags_,
                          index = first + team_.rank()](const void*) {
                  for (const MappedFlags& of_rank : flags) raise_on_host(of_rank.on_host[index]);
                  table.retire(own, of_all);
@@ -49,25 +49,35 @@ void StreamBarriers::raise(StreamSteps& steps, bool is_extra) {
   set_to_await_ = set;
 }
 
+FlagWait StreamBarriers::wait_for(int rank, int set) const {
+  const auto has_left = [is_abandoned = is_abandoned_,
+                         &farewell = own_->flags.on_host[kFarewells * team_.size() + rank]] {
+    return *is_abandoned || read_flag(farewell.is_raised) != 0;
+  };
+  return {own_->flags + (set * team_.size() + rank), &team_.peer(rank), "a reduction with", team_.in_channel(rank),
+          std::nullopt, has_left};
+}
+
 void StreamBarriers::await(StreamSteps& steps) {
   steps.keep(own_);
   steps.keep(farewell_);
   const std::optional<int> set = std::exchange(set_to_await_, std::nullopt);
   for (int rank = 0; set && rank < team_.size(); ++rank) {
-    if (rank == team_.rank()) continue;
-    const auto has_left = [is_abandoned = is_abandoned_,
-                           &farewell = own_->flags.on_host[kFarewells * team_.size() + rank]] {
-      return *is_abandoned || read_flag(farewell.is_raised) != 0;
-    };
-    steps.await({own_->flags + (*set * team_.size() + rank), &team_.peer(rank), "a reduction with",
-                 team_.in_channel(rank), std::nullopt, has_left},
-                StreamSteps::Afterwards::lowered);
+    if (rank != team_.rank()) steps.await(wait_for(rank, *set), StreamSteps::Afterwards::lowered);
   }
 }
 
-void StreamBarriers::abandon() {
+void StreamBarriers::watch_escapes(StreamSteps& steps) const {
+  for (int rank = 0; rank < team_.size(); ++rank) {
+    if (rank != team_.rank()) steps.watch_escape(wait_for(rank, 0));
+  }
+}
+
+void StreamBarriers::abandon(std::shared_ptr<const void> kept) {
   *is_abandoned_ = true;
-  immortal<std::vector<FlagTable::SharedLease>>().push_back(own_);
+  auto& abandoned = immortal<std::vector<std::shared_ptr<const void>>>();
+  abandoned.push_back(own_);
+  abandoned.push_back(std::move(kept));
 }
 
 }  // namespace gpuferry

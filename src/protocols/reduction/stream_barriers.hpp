@@ -20,18 +20,24 @@ class StreamBarriers {
   bool find();
   void open();
   // For a graph, once all ranks have found the flags. When a rank's graph is gone the others' waits for it end, and its
-  // flags stay until theirs are gone too.
-  void tie_to_graph();
+  // flags and `kept` stay until theirs are gone too.
+  void tie_to_graph(std::shared_ptr<const void> kept);
 
   // `is_extra` is for a last barrier whose number is even.
   void raise(StreamSteps& steps, bool is_extra);
   // For the barrier that was raised last, if it has not been waited for.
   void await(StreamSteps& steps);
 
-  // The reduction has failed. The waits end, and the flags are never used again, since a peer may yet raise them.
-  void abandon();
+  // For a ShortReduction, which needs no barriers: a flag for each rank.
+  StreamFlag* escapes() const { return own_->flags.on_device; }
+  void watch_escapes(StreamSteps& steps) const;
+
+  // The reduction has failed. The waits end. The flags and `kept` are never used again, since a peer may yet write them.
+  void abandon(std::shared_ptr<const void> kept);
 
  private:
+  FlagWait wait_for(int rank, int set) const;
+
   // A rank raises the flags of one set again only after all have passed a barrier of another. So two sets serve in
   // turn, and a third keeps the last barrier of a graph apart from the first of its next replay.
   static constexpr int kSets = 3;

@@ -22,13 +22,17 @@ struct Note {
   bool can_wait;
   bool is_for_stream;
   bool is_captured;
+  bool can_push;
   int8_t result_slot;
   int16_t flag_table;
-  int32_t exported;
+  int16_t exported;
   int32_t device_flags;
   uint32_t flag_value;
   int64_t bytes;
-  int64_t offset;
+  union {
+    int64_t offset;
+    uint64_t stamp;
+  };
   uint64_t gpu;
 
   FlagPlace stream_flags() const { return {flag_table, flag_value}; }

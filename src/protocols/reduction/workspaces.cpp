@@ -45,7 +45,7 @@ Note Workspaces::offer(const Division& division, const Semaphores& semaphores) {
   note.device_flags = semaphores.device_flags;
   note.gpu = semaphores.gpu;
   if (room_ == nullptr) return note;
-  note.exported = own_.slab->exported->index;
+  note.exported = static_cast<int16_t>(own_.slab->exported->index);
   note.offset = room_.get_deleter().offset;
   return note;
 }

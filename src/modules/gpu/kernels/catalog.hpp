@@ -78,11 +78,14 @@ using Kernels = KernelList<
     One<CombineWords<TableJob, 1>>, One<CombineWords<TableJob, kDeep>>, One<CombineWords<WalkJob, 1>>>;
 // clang-format on
 
-// After those comes one that moves nothing, and only signals; then that of reductions, and that of a FlagGate.
+// After those comes one that moves nothing, and only signals; then those of a Combination, a FlagGate, an Exchange and
+// a ShortReduction.
 constexpr int kSignalKernel = Kernels::kCount;
 constexpr int kCombiningKernel = Kernels::kCount + 1;
 constexpr int kGateKernel = Kernels::kCount + 2;
-constexpr int kAllKernels = Kernels::kCount + 3;
+constexpr int kExchangeKernel = Kernels::kCount + 3;
+constexpr int kShortReductionKernel = Kernels::kCount + 4;
+constexpr int kAllKernels = Kernels::kCount + 5;
 
 // A Body either has run(), or gather() and scatter() with a barrier between them.
 template <class Body>

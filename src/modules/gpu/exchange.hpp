@@ -1,0 +1,10 @@
+// The contracts are those of Module.
+#pragma once
+
+#include "device/module.hpp"
+
+namespace gpuferry::gpu {
+
+Status exchange(const Transfer* transfers, int32_t count, int32_t sharers, StreamHandle stream);
+
+}  // namespace gpuferry::gpu
