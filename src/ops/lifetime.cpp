@@ -51,7 +51,7 @@ void start_all(Requests requests) {
   for (gpuferry_request_s* handle : requests) request_of(handle)->prepare(group);
   group.run();
   for (gpuferry_request_s* handle : requests) request_of(handle)->start(group);
-  advance_background_work();
+  launch_started_work();
 }
 
 void start_captured(Request& request, gpuferry_stream stream) {

@@ -199,6 +199,7 @@ Task::Next CapturedWriter::advance(Round& round) {
   if (failure || (work_ != nullptr && work_->has_ended)) return close();
   const bool is_taken = ticket().is_taken;
   if (!is_taken) await_verdict(round);
+  if (is_taken && protocol_ == Protocol::peer) peer_.has_mapped_for_graph = true;
   if (work_ != nullptr && counts_as_taken()) conclude();
   return is_taken ? Next::sleep : Next::again;
 }

@@ -78,6 +78,10 @@ class CapturedWriter final : public CapturedSend {
   CapturedWriter(LocalNode& node, Peer& peer, const Envelope& to, Region region, const Capture& capture,
                  std::shared_ptr<Slabs> slabs, const Settings& settings);
 
+  // Its room is fixed from then on, so the receiver must be known to reach it.
+  bool may_go_early() const override {
+    return is_ready() || (!is_stepping_down_ && (protocol_ != Protocol::peer || peer_.has_mapped_for_graph));
+  }
   bool lends() const { return array_ != nullptr; }
   void issue(uint64_t context, int rank) override;
   Next advance(Round& round) override;

@@ -50,7 +50,14 @@ void Enqueuer::launch(const Participants& participants) {
   for (const std::shared_ptr<Enqueueable>& each : working) each->note_enqueued(work);
 }
 
-void Enqueuer::launch_captured_sends() { launch(Runtime::find()->node.take_captured_sends(stream_.capture_id())); }
+bool Enqueuer::launch_captured_sends() {
+  LocalNode& node = Runtime::find()->node;
+  const Participants sends = node.captured_sends(stream_.capture_id());
+  if (!std::ranges::all_of(sends, &Enqueueable::may_go_early)) return false;
+  for (const std::shared_ptr<Enqueueable>& send : sends) node.remove_captured_send(*send);
+  launch(sends);
+  return true;
+}
 
 bool Enqueuer::launch_what_is_ready() {
   if (sends_.empty() && receives_.empty()) return true;
@@ -58,7 +65,7 @@ bool Enqueuer::launch_what_is_ready() {
   if (!is_capturing() && !sends_.empty()) launch(std::exchange(sends_, {}));
   if (!std::ranges::all_of(sends_, &Enqueueable::is_ready) || !std::ranges::all_of(receives_, &Enqueueable::is_ready))
     return false;
-  if (is_capturing()) launch_captured_sends();
+  if (is_capturing() && !launch_captured_sends()) return false;
   launch(receives_);
   for (const std::shared_ptr<Enqueueable>& each : std::exchange(receives_, {})) each->leave();
   sends_.clear();

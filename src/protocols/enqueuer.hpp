@@ -13,6 +13,8 @@ class Enqueueable {
  public:
   // Whether it can give its work now, or has none to give.
   virtual bool is_ready() const { return true; }
+  // For a captured send: whether it may go into the graph before it is ready, ahead of another wait.
+  virtual bool may_go_early() const { return true; }
   // Says whether it has given any.
   virtual bool give_work(StreamSteps& steps) = 0;
   // The work is on the stream, unless it has ended already, with a failure.
@@ -51,8 +53,9 @@ class Enqueuer {
 
   // Null until takes() has said yes.
   StreamSteps* steps() { return steps_ ? &*steps_ : nullptr; }
-  // Before a wait in a graph: the sends that have been posted in this capture.
-  void launch_captured_sends();
+  // Before a wait in a graph: the sends that have been posted in this capture. False, with nothing done, if one
+  // may not go yet.
+  bool launch_captured_sends();
 
  private:
   using Participants = std::vector<std::shared_ptr<Enqueueable>>;

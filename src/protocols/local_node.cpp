@@ -287,13 +287,12 @@ void LocalNode::remove_captured_send(const Enqueueable& send) {
   std::erase_if(captured_sends_, [&](const auto& entry) { return entry.second.get() == &send; });
 }
 
-std::vector<std::shared_ptr<Enqueueable>> LocalNode::take_captured_sends(uint64_t capture) {
-  std::vector<std::shared_ptr<Enqueueable>> taken;
+std::vector<std::shared_ptr<Enqueueable>> LocalNode::captured_sends(uint64_t capture) const {
+  std::vector<std::shared_ptr<Enqueueable>> found;
   for (const auto& [id, send] : captured_sends_) {
-    if (id == capture) taken.push_back(send);
+    if (id == capture) found.push_back(send);
   }
-  std::erase_if(captured_sends_, [&](const auto& entry) { return entry.first == capture; });
-  return taken;
+  return found;
 }
 
 void LocalNode::watch(Peer& peer) {

@@ -107,7 +107,7 @@ class LocalNode final : public Poller {
     captured_sends_.emplace_back(capture, std::move(send));
   }
   void remove_captured_send(const Enqueueable& send);
-  std::vector<std::shared_ptr<Enqueueable>> take_captured_sends(uint64_t capture);
+  std::vector<std::shared_ptr<Enqueueable>> captured_sends(uint64_t capture) const;
 
   // For flags in a slab: see device/exchange.hpp.
   uint64_t next_stamp() { return stamps_() | 1; }

@@ -46,6 +46,7 @@ class Peer {
 
   // The peer could not map this process's device slab.
   Backoff mapping;
+  bool has_mapped_for_graph = false;
   // A kernel gave up waiting for the peer's.
   Backoff reading_early;
   Pacer pacer;

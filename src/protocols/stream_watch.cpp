@@ -10,9 +10,13 @@ namespace gpuferry {
 namespace {
 
 using std::chrono::microseconds;
+using Enqueuing = Engine::Enqueuing;
 
 // Asking the driver takes a microsecond, which a program's every round should not pay.
 constexpr microseconds kBetweenLooks{20};
+// So a loop of launches asks only for some of them at a time.
+constexpr microseconds kBeforeFirstLook{50};
+constexpr int kLaunchesInOneLook = 16;
 constexpr microseconds kSleepWithLaunches{2000};
 constexpr microseconds kBetweenGuardings{50'000};
 
@@ -66,7 +70,8 @@ Outlook outlook_of(FlagWait& wait, bool is_graph) {
 void StreamWatch::add(Launch launch) {
   const bool is_graph = launch.is_destroyed != nullptr;
   watched_.push_back({std::move(launch)});
-  if (is_graph ? live_graphs++ == 0 : (++pending_, activity_.exchange(Activity::recent) == Activity::none))
+  if (pending_ < kLaunchesInOneLook) next_look_ = Clock::now() + kBeforeFirstLook;
+  if (is_graph ? live_graphs++ == 0 : (++pending_, engine_.enqueuing.exchange(Enqueuing::recent) == Enqueuing::none))
     board_.ring();
 }
 
@@ -77,8 +82,8 @@ std::optional<StreamHandle> StreamWatch::last_stream_in(uint64_t capture_id) con
 
 // In a loop of launches the helper keeps its own time, since ringing for each would cost more than the launch.
 std::optional<microseconds> StreamWatch::longest_sleep() {
-  if (activity_.exchange(Activity::earlier) == Activity::recent) return kSleepWithLaunches;
-  if (Activity earlier = Activity::earlier; pending_ != 0 || !activity_.compare_exchange_strong(earlier, Activity::none) || (is_exiting_ && live_graphs != 0)) return kSleepWithLaunches;
+  if (engine_.enqueuing.exchange(Enqueuing::earlier) == Enqueuing::recent) return kSleepWithLaunches;
+  if (Enqueuing earlier = Enqueuing::earlier; pending_ != 0 || !engine_.enqueuing.compare_exchange_strong(earlier, Enqueuing::none) || (is_exiting_ && live_graphs != 0)) return kSleepWithLaunches;
   return live_graphs != 0 ? std::optional(kBetweenGuardings) : std::nullopt;
 }
 

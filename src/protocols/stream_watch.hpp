@@ -87,9 +87,6 @@ class StreamWatch {
   Clock::time_point next_look_{};
   Clock::time_point next_guarding_{};
   std::atomic<int> pending_{0};
-  // Of launches outside graphs: since the helper last asked, or before that.
-  enum class Activity : uint8_t { none, earlier, recent };
-  std::atomic<Activity> activity_{Activity::none};
   std::atomic<bool> is_exiting_{false};
 };
 

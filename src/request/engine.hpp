@@ -163,6 +163,10 @@ class Engine {
 
   // Whether a round may find work. While it may, a waiting thread does better to poll than to block inside MPI.
   bool is_busy() const { return load_.load(std::memory_order_relaxed) != 0; }
+  // When work was last left to a program's stream: since the helper thread last woke, or before that.
+  enum class Enqueuing : uint8_t { none, earlier, recent };
+  std::atomic<Enqueuing> enqueuing{Enqueuing::none};
+
   // It wraps around.
   uint32_t rounds() const { return rounds_.load(std::memory_order_relaxed); }
 
@@ -189,6 +193,12 @@ inline bool has_background_work() { return engine().is_busy(); }
 // For the program's threads.
 inline void advance_background_work() noexcept {
   if (has_background_work()) engine().advance();
+}
+
+// For a call that has started work. A program that completes its requests on streams has those do the launching, which
+// a round now would take from them.
+inline void launch_started_work() noexcept {
+  if (engine().enqueuing.load(std::memory_order_relaxed) == Engine::Enqueuing::none) advance_background_work();
 }
 
 }  // namespace gpuferry

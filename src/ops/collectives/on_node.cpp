@@ -83,7 +83,7 @@ void OnNode::refuse_outside_capture() {
 
 bool OnNode::start(gpuferry_stream stream, MPI_Request& /*native*/) {
   begin(stream);
-  engine().advance();
+  launch_started_work();
   return false;
 }
 

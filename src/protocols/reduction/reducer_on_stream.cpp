@@ -130,15 +130,15 @@ void Reducer::leave_streams(Round& round) {
        "a graph cannot hold this reduction: a rank has no room in its peer_slab, or cannot map another's");
 }
 
-// False, with nothing done, on a thread that does not have the stream.
+// False, with nothing done, on a thread that does not have the stream, or while a captured send holds it up.
 bool Reducer::take_step_on_stream(Round& round) {
   Enqueuer* const call = own_enqueuer();
   if (!is_on_lane_ && call == nullptr) return false;
+  if (capture_ && !call->launch_captured_sends()) return false;
   std::optional<StreamSteps> on_lane;
   StreamSteps& steps = is_on_lane_
                            ? on_lane.emplace(team_.channel().node(), *lane_, *device_, own_flags_, MPI_COMM_NULL)
                            : *call->steps();
-  if (capture_) call->launch_captured_sends();
   processor_->steps = &steps;
   work_ = steps.commit([&] {
     steps.wake(*this);
