@@ -31,7 +31,9 @@ struct Handover {
 
 // What a kernel that waits long leaves in its escape's `waiter`.
 GPUFERRY_PORTABLE uint32_t answer_to(uint32_t mark) {
-  return mark == StreamFlag::kNobody ? StreamFlag::kWaits : mark == StreamFlag::kSeenByHost ? StreamFlag::kStillWaits : mark;
+  return mark == StreamFlag::kNobody       ? StreamFlag::kWaits
+         : mark == StreamFlag::kSeenByHost ? StreamFlag::kStillWaits
+                                           : mark;
 }
 
 constexpr int64_t kSmallPartBytes = 8 << 10;

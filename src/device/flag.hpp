@@ -55,7 +55,7 @@ constexpr uint32_t kMostGateFlags = 32;
 // without limit: a host ends the wait by raising them itself. All addresses are those that a kernel uses.
 struct FlagGate {
   bool is_captured;
-  bool lowers;      // those that it has waited for
+  bool lowers;       // those that it has waited for
   bool takes_turns;  // with another rank on the GPU, which the wait must then leave free
   uint32_t raises = 0;
   uint32_t waits = 0;

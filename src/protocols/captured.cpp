@@ -10,7 +10,7 @@ constexpr std::chrono::milliseconds kPatienceWithRoom{500};
 constexpr std::chrono::seconds kPatienceWithVerdict{3};
 
 // For a shorter message, lending takes longer than the copy that it saves.
-int64_t fewest_lent_bytes() { const char* text = getenv("X_LEND"); return text ? atoi(text) : 256 << 10; } // TEMP
+constexpr int64_t kFewestLentBytes = 256 << 10;
 
 Signalling signalling_between(const LocalNode& node, const Device& device, const Peer& peer, uint64_t peers_gpu) {
   const bool is_same_gpu = peers_gpu == fingerprint_of(device.info());
@@ -108,13 +108,14 @@ CapturedWriter::CapturedWriter(LocalNode& node, Peer& peer, const Envelope& to, 
   try {
     std::string obstacle;
     node.say_in_use(*capture.device);
-    const bool tries_peer = static_cast<Protocol>(settings.number(Setting::protocol)) != Protocol::shared && peer.mapping.is_due();
+    const bool tries_peer =
+        static_cast<Protocol>(settings.number(Setting::protocol)) != Protocol::shared && peer.mapping.is_due();
     if (!(tries_peer && find_room(Protocol::peer, obstacle)) && !find_room(Protocol::shared, obstacle)) {
       fail(GPUFERRY_ERROR_NO_MEMORY, "no slab has room for a graph's message of ", region_.bytes, " bytes (", obstacle,
            "): raise peer_slab or shared_slab, of which half holds messages");
     }
     if (part_flags_ != nullptr && settings.enabled(Setting::zero_copy) && !peer.is_self() &&
-        region_.bytes >= fewest_lent_bytes())
+        region_.bytes >= kFewestLentBytes)
       array_ = node.lend(region_, LentArrays::Recurs::yes);
   } catch (...) {
     note_failure(current_error());
@@ -283,7 +284,8 @@ void CapturedReader::take_ticket(const Import& slab, MappedFlags flags) {
     check_placement({ticket_.offer.exported, 1, captured.part_flags, flag_bytes}, flag_bytes, slab.bytes);
     const std::optional<Import> array = sender_.imports.find(captured.array, &device_);
     if (array)
-      found.array = checked_side(ticket_.shape, captured.array_offset, ticket_.bytes, array->reach.address, array->bytes);
+      found.array =
+          checked_side(ticket_.shape, captured.array_offset, ticket_.bytes, array->reach.address, array->bytes);
     captured.is_borrowed = is_zero_copy = array.has_value();
     found.packed->flag = flags + CapturedSend::kEscapeOfReceiver;
     found.handover = {reinterpret_cast<PartFlags*>(slab.reach.address + captured.part_flags),

@@ -4,8 +4,8 @@
 //   sender    wait for `empty` and lower it; pack; raise `full`
 //   receiver  wait for `full` and lower it; unpack; raise `empty`
 //
-// These flags lie in host memory. Where kernels can wait for each other, flags in the slab serve instead, and one kernel
-// does all of a call's messages: see device/exchange.hpp.
+// These flags lie in host memory. Where kernels can wait for each other, flags in the slab serve instead, and one
+// kernel does all of a call's messages: see device/exchange.hpp.
 //
 // The receiver takes the ticket, asks for host memory, or gives it back. Both ends live until their graphs are
 // destroyed.

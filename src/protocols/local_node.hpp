@@ -68,7 +68,8 @@ class LocalNode final : public Poller {
   // Also tells the peers that this process uses `device`.
   Semaphores semaphores_of(Device& device);
   std::shared_ptr<Slabs> slabs_of(Slabs::Sizes sizes);
-  std::shared_ptr<LentArrays::Array> lend(const Region& region, LentArrays::Recurs recurs = LentArrays::Recurs::unknown);
+  std::shared_ptr<LentArrays::Array> lend(const Region& region,
+                                          LentArrays::Recurs recurs = LentArrays::Recurs::unknown);
   ExportTable& exports() { return exports_; }
   FlagTable& stream_flags() { return stream_flags_; }
   StreamWatch& stream_watch() { return stream_watch_; }

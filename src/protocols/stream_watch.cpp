@@ -83,7 +83,10 @@ std::optional<StreamHandle> StreamWatch::last_stream_in(uint64_t capture_id) con
 // In a loop of launches the helper keeps its own time, since ringing for each would cost more than the launch.
 std::optional<microseconds> StreamWatch::longest_sleep() {
   if (engine_.enqueuing.exchange(Enqueuing::earlier) == Enqueuing::recent) return kSleepWithLaunches;
-  if (Enqueuing earlier = Enqueuing::earlier; pending_ != 0 || !engine_.enqueuing.compare_exchange_strong(earlier, Enqueuing::none) || (is_exiting_ && live_graphs != 0)) return kSleepWithLaunches;
+  if (Enqueuing earlier = Enqueuing::earlier; pending_ != 0 ||
+                                              !engine_.enqueuing.compare_exchange_strong(earlier, Enqueuing::none) ||
+                                              (is_exiting_ && live_graphs != 0))
+    return kSleepWithLaunches;
   return live_graphs != 0 ? std::optional(kBetweenGuardings) : std::nullopt;
 }
 

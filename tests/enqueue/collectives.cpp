@@ -202,3 +202,31 @@ TEST_CASE("a captured reduction may be completed after a later one, and after a 
   CHECK(data.read() == bytes_of(Ints{world_size(), 0, 0, 0, 2 * world_size(), 0, 0, 0}));
   CHECK(in.error_after(payload(in.shape(), theirs())) == "");
 }
+
+TEST_CASE("a short reduction is enqueued and captured at any alignment and length") {
+  const Comm comm = fast_comm();
+  const Stream stream;
+  for (const size_t count : {1, 7, 4096, 4097}) {
+    for (const size_t skipped : {0, 1, 2}) {
+      CAPTURE(count, skipped);
+      const auto vector_of = [&](int value) {
+        Ints all(count + 3, -1);
+        std::fill_n(&all[skipped], count, value);
+        return bytes_of(all);
+      };
+      const Buffer data(kDevice, vector_of(1));
+      const auto step = [&] {
+        gpuferry_request request = GPUFERRY_REQUEST_NULL;
+        OK(gpuferry_iallreduce(MPI_IN_PLACE, data.data() + skipped * sizeof(int), static_cast<MPI_Count>(count),
+                               MPI_INT, MPI_SUM, comm, stream, &request));
+        OK(gpuferry_wait_enqueue(&request, stream, MPI_STATUS_IGNORE));
+      };
+      RUNTIME(queue_delay, stream, 5);
+      step();
+      const Graph graph(stream, step);
+      for (int replay = 0; replay < 2; ++replay) graph.launch(stream);
+      RUNTIME(synchronize, stream);
+      CHECK(data.read() == vector_of(world_size() * world_size() * world_size()));
+    }
+  }
+}

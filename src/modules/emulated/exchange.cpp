@@ -154,7 +154,8 @@ std::vector<Work> reducing_steps(int32_t context, const ShortReduction& reductio
   if (combination.bytes > kMostShortReductionBytes) fail(Status::failed, "the vector is too long for one block");
   const auto copy = [context, bytes = static_cast<size_t>(combination.bytes)](char* to, const char* from) {
     if (to != nullptr && to != from)
-      std::memcpy(kernel_address(context, to, bytes, "a vector"), kernel_address(context, from, bytes, "a vector"), bytes);
+      std::memcpy(kernel_address(context, to, bytes, "a vector"), kernel_address(context, from, bytes, "a vector"),
+                  bytes);
   };
   std::vector<Work> steps;
   if (reduction.pushes) {

@@ -15,7 +15,7 @@ struct Work {
   std::chrono::milliseconds delay{0};
   int* gate = nullptr;  // ends the delay early once it is not 0
   std::function<bool()>
-      can_start{};  // the stream waits for this, without limit; it is asked under the scheduler's lock
+      can_start{};                   // the stream waits for this, without limit; it is asked under the scheduler's lock
   std::function<bool()> has_more{};  // then it runs again, before all later work
 };
 

@@ -55,22 +55,28 @@ struct CombineOnGpu {
   }
 };
 
-// For a kernel of one block, at any alignment.
-__device__ inline void copy_vector(char* to, const char* from, int64_t bytes) {
-  const auto copy_as = [&](auto type) {
-    using Word = decltype(type);
-    const int64_t words = bytes / sizeof(Word);
-    for (int64_t word = threadIdx.x; word < words; word += kThreads)
-      reinterpret_cast<Word*>(to)[word] = reinterpret_cast<const Word*>(from)[word];
-    if (const int64_t byte = words * sizeof(Word) + threadIdx.x; byte < bytes) to[byte] = from[byte];
+// For a kernel of one block, at any alignment. Of the `count` destinations, some may be null.
+__device__ inline void copy_vector(char* const* to, int32_t count, const char* from, int64_t bytes) {
+  const auto copy_word = [&](auto word, int64_t offset) {
+    word = *reinterpret_cast<const decltype(word)*>(from + offset);
+    GPUFERRY_KEEP_LOOP
+    for (int32_t each = 0; each < count; ++each) {
+      if (to[each] != nullptr) *reinterpret_cast<decltype(word)*>(to[each] + offset) = word;
+    }
   };
-  const uintptr_t bits = reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from);
+  const auto copy_as = [&](auto word) {
+    constexpr int64_t kSize = sizeof word;
+    GPUFERRY_KEEP_LOOP
+    for (int64_t offset = threadIdx.x * kSize; offset < bytes; offset += kThreads * kSize) copy_word(word, offset);
+  };
+  uintptr_t bits = reinterpret_cast<uintptr_t>(from) | static_cast<uintptr_t>(bytes);
+  for (int32_t each = 0; each < count; ++each) bits |= reinterpret_cast<uintptr_t>(to[each]);
   bits % sizeof(uint4) == 0 ? copy_as(uint4{}) : bits % sizeof(uint32_t) == 0 ? copy_as(uint32_t{}) : copy_as(char{});
 }
 
 // For a kernel of one block. The flags are raised by a warp that does not wait for others.
 __device__ inline void publish(const Combination& combination, const Handshake& handshake) {
-  copy_vector(combination.published, combination.to_publish, combination.bytes);
+  copy_vector(&combination.published, 1, combination.to_publish, combination.bytes);
   __syncthreads();
   volatile DeviceFlags& flags = *handshake.device;
   if (threadIdx.x == kThreads / 2) {
@@ -111,11 +117,8 @@ __global__ __launch_bounds__(kThreads) void reduce_in_one_block(const GPUFERRY_I
                                                                 const Handshake /*unused*/) {
   const Combination& combination = reduction.combination;
   if (reduction.pushes) {
-    with_slots(reduction, true, [&] {
-      for (int32_t rank = 0; rank < reduction.ranks; ++rank) {
-        if (char* const slot = reduction.pushed_to[rank]) copy_vector(slot, reduction.input, combination.bytes);
-      }
-    });
+    with_slots(reduction, true,
+               [&] { copy_vector(reduction.pushed_to, reduction.ranks, reduction.input, combination.bytes); });
   }
   if (!reduction.combines || combination.sources == 0) return;
   with_slots(reduction, false, [&] {
@@ -123,7 +126,7 @@ __global__ __launch_bounds__(kThreads) void reduce_in_one_block(const GPUFERRY_I
     const int64_t threads = kThreads;
     Elements::visit<CombineOnGpu>(combination.arithmetic, combination, thread, threads);
   });
-  if (reduction.output != combination.to) copy_vector(reduction.output, combination.to, combination.bytes);
+  if (reduction.output != combination.to) copy_vector(&reduction.output, 1, combination.to, combination.bytes);
 }
 
 }  // namespace

@@ -12,8 +12,6 @@
 namespace gpuferry::gpu {
 namespace {
 
-int knob(const char* name, int usual) { const char* text = getenv(name); return text ? atoi(text) : usual; } // TEMP
-
 // Beyond this, kernels that fill the GPU win back the time of their launches.
 constexpr int64_t kMostExchangedWords = 1 << 19;
 
@@ -82,10 +80,11 @@ class ExchangeLauncher {
       for (const StridedJob& job : transfer.jobs) exchange.jobs[jobs++] = job;
       if (copies) words += words_in(transfer.jobs[0]);
     }
-    if (knob("X_SPARE", 1)) spare_short_runs({exchange.jobs, jobs});
+    spare_short_runs({exchange.jobs, jobs});
 
     const uint32_t blocks = copies ? std::min(exchange.parts, most_blocks_) : 1;
-    const bool is_narrow = exchange.parts <= blocks * kThreads && words <= int64_t{blocks} * kThreads * kDeep * knob("X_NARROW", 2);
+    // Few threads leave more of the GPU to others, and do for two tiles a block.
+    const bool is_narrow = exchange.parts <= blocks * kThreads && words <= int64_t{blocks} * kThreads * kDeep * 2;
     status = start_kernel(
         {kExchangeKernel, blocks, &exchange, sizeof exchange, {}, is_narrow ? kThreads : kMostExchangeThreads},
         static_cast<Stream>(stream_));
@@ -102,7 +101,9 @@ Status launch_transfers(std::span<const Transfer> transfers, uint32_t most_block
   std::vector<LoweredTransfer> receives_apart;
   for (const Transfer& transfer : transfers) {
     LoweredTransfer lowered = lower(transfer);
-    (!lowered.jobs.empty() ? fused : transfer.handover.is_send ? sends_apart : receives_apart)
+    (!lowered.jobs.empty()       ? fused
+     : transfer.handover.is_send ? sends_apart
+                                 : receives_apart)
         .push_back(std::move(lowered));
   }
   std::ranges::stable_partition(fused, [](const LoweredTransfer& transfer) { return transfer.handover.is_send; });
@@ -122,7 +123,7 @@ Status exchange(const Transfer* transfers, int32_t count, int32_t sharers, Strea
   constexpr const char* kAction = "launching a kernel";
   int multiprocessors = 0;
   GPU_TRY(GPU(DeviceGetAttribute)(&multiprocessors, kMultiprocessors, current_context().device), kAction);
-  const auto most_blocks = static_cast<uint32_t>(knob("X_BLOCKS", std::max(multiprocessors / std::max(sharers, 2), 1)));
+  const auto most_blocks = static_cast<uint32_t>(std::max(multiprocessors / std::max(sharers, 2), 1));
   try {
     return launch_transfers({transfers, static_cast<size_t>(count)}, most_blocks, stream);
   } catch (const std::bad_alloc&) {

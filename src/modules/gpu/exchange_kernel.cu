@@ -11,17 +11,24 @@
 namespace gpuferry::gpu {
 namespace {
 
+// For one multiprocessor, so that graphs that wait on different streams leave room for each other.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ % 100 == 0 && __CUDA_ARCH__ <= 1000  // these hold 2,048 threads
+constexpr int kExchangesAtATime = 2;
+#else
+constexpr int kExchangesAtATime = 1;
+#endif
+
 struct ReadyPart {
-  uint32_t job;
-  uint32_t first_tile;  // a tile is what kThreads threads move at a time
-  uint32_t tiles;
+  uint16_t job;
+  uint16_t first_tile;  // a tile is what kThreads threads move at a time
+  uint16_t tiles;
 };
 
 __device__ inline ReadyPart ready_part(const Exchange& exchange, const Exchange::Message& message, uint32_t part,
                                        Move move) {
   const uint32_t job = message.job + (move == Move::read_array ? 1 : 0);
   const uint32_t tiles = (message.part_bytes >> exchange.jobs[job].word_log2) / (kThreads * kDeep);
-  return {job, part * tiles, tiles};
+  return {static_cast<uint16_t>(job), static_cast<uint16_t>(part * tiles), static_cast<uint16_t>(tiles)};
 }
 
 // The groups of kThreads threads take the tiles in turn.
@@ -35,8 +42,9 @@ __device__ inline void copy_parts(const Exchange& exchange, const ReadyPart* fir
 }
 
 // A block copies whichever of its parts are ready, so no part waits for another.
-__global__ __launch_bounds__(kMostExchangeThreads) void exchange_parts(const GPUFERRY_IN_PLACE Exchange exchange,
-                                                                       const Handshake /*unused*/) {
+__global__ __launch_bounds__(kMostExchangeThreads,
+                             kExchangesAtATime) void exchange_parts(const GPUFERRY_IN_PLACE Exchange exchange,
+                                                                    const Handshake /*unused*/) {
   __shared__ ReadyPart ready[kMostExchangeThreads];
   __shared__ uint32_t ready_count;
   if (threadIdx.x == 0) ready_count = 0;

@@ -2,8 +2,8 @@
 #include <cstring>
 
 #include "modules/gpu/combine.hpp"
-#include "modules/gpu/graphs.hpp"
 #include "modules/gpu/exchange.hpp"
+#include "modules/gpu/graphs.hpp"
 #include "modules/gpu/handshake.hpp"
 #include "modules/gpu/kernels.hpp"
 #include "modules/gpu/kernels/catalog.hpp"

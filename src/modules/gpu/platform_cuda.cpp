@@ -261,8 +261,8 @@ Status start_kernel(const Launch& launch, Stream stream) {
     kernels[launch.kernel] = kernel;
   }
   void* arguments[] = {const_cast<void*>(launch.argument), const_cast<Handshake*>(&launch.handshake)};
-  return check(driver.LaunchKernel(reinterpret_cast<CUfunction>(kernel), launch.blocks, 1, 1, launch.threads, 1, 1, 0, stream,
-                                   arguments, nullptr),
+  return check(driver.LaunchKernel(reinterpret_cast<CUfunction>(kernel), launch.blocks, 1, 1, launch.threads, 1, 1, 0,
+                                   stream, arguments, nullptr),
                "launching a kernel");
 }
 

@@ -91,8 +91,9 @@ Status copy_bytes(void* to, const void* from, size_t bytes, Stream stream) {
 
 Status start_kernel(const Launch& launch, Stream stream) {
   void* arguments[] = {const_cast<void*>(launch.argument), const_cast<Handshake*>(&launch.handshake)};
-  return check(hipLaunchKernel(kernel_symbol(launch.kernel), dim3(launch.blocks), dim3(launch.threads), arguments, 0, stream),
-               "launching a kernel");
+  return check(
+      hipLaunchKernel(kernel_symbol(launch.kernel), dim3(launch.blocks), dim3(launch.threads), arguments, 0, stream),
+      "launching a kernel");
 }
 
 }  // namespace gpuferry::gpu

@@ -83,8 +83,7 @@ constexpr auto kResident = GPU_CONSTANT(CU_MEM_ALLOCATION_TYPE_PINNED, hipMemAll
 constexpr auto kOnDevice = GPU_CONSTANT(CU_MEM_LOCATION_TYPE_DEVICE, hipMemLocationTypeDevice);
 constexpr auto kReadWrite = GPU_CONSTANT(CU_MEM_ACCESS_FLAGS_PROT_READWRITE, hipMemAccessFlagsProtReadWrite);
 constexpr auto kLeastGranularity = GPU_CONSTANT(CU_MEM_ALLOC_GRANULARITY_MINIMUM, hipMemAllocationGranularityMinimum);
-constexpr auto kMultiprocessors =
-    GPU_CONSTANT(cudaDevAttrMultiProcessorCount, hipDeviceAttributeMultiprocessorCount);
+constexpr auto kMultiprocessors = GPU_CONSTANT(cudaDevAttrMultiProcessorCount, hipDeviceAttributeMultiprocessorCount);
 // What an event stands behind must be visible to the CPU, to peers and to the network.
 constexpr unsigned kEventFlags = GPU(EventDisableTiming) | GPU_CONSTANT(0, hipEventReleaseToSystem);
 

@@ -141,13 +141,15 @@ void Receive::take_room(bool must_not_wait) {
   const bool is_long = region.bytes > channel_.terms.inline_limit;
   if (const Peer* const sender = is_long ? channel_.peer(source) : nullptr)
     sender->tell_where_received(device == nullptr);
-  if (device != nullptr && is_long && may_get_ticket(source) &&
-      !endpoint_.expects_data.load(std::memory_order_relaxed) && !is_left_to_mpi(channel_, region, source)) {
+  const bool expects_ticket =
+      device != nullptr && is_long && may_get_ticket(source) && !endpoint_.expects_data.load(std::memory_order_relaxed);
+  if (expects_ticket && !is_left_to_mpi(channel_, region, source)) {
     room_ = host_pool().acquire(static_cast<size_t>(region.bytes));
     return;
   }
   gpuferry_backend backend =
-      backend_for(*channel_.settings, region, source == MPI_ANY_SOURCE || source == channel_.rank);
+      expects_ticket ? GPUFERRY_BACKEND_DIRECT
+                     : backend_for(*channel_.settings, region, source == MPI_ANY_SOURCE || source == channel_.rank);
   if (backend == GPUFERRY_BACKEND_HOST) return;
   if (backend == GPUFERRY_BACKEND_DIRECT && must_not_wait)
     backend = region.place.kind() == GPUFERRY_MEMORY_DEVICE ? GPUFERRY_BACKEND_PACKED : GPUFERRY_BACKEND_STAGED;

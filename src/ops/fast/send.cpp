@@ -5,6 +5,12 @@
 #include "protocols/choice.hpp"
 
 namespace gpuferry::fast {
+namespace {
+
+// A GPU-aware MPI copies only once, but starts each message on its own. Up to here the starts cost more.
+constexpr int64_t kMostBytesForSharedLaunch = 2 << 20;
+
+}  // namespace
 
 SendRequest::SendRequest(Communicator& comm, const Address& to, Leg leg, gpuferry_stream stream, Options options)
     : Request(Kind::send, comm),
@@ -78,9 +84,12 @@ void SendRequest::choose_for_device(Peer* peer) {
   query.wanted = static_cast<Protocol>(settings.number(Setting::protocol));
   query.is_small = region.bytes <= channel_.terms.inline_limit;
   if (is_persistent()) plan_ = {};
-  if (channel_.forbids_tickets || is_left_to_mpi(channel_, region, to_.envelope.peer)) {
+  const bool shares_launch = peer != nullptr && !options_.may_block && region.bytes <= kMostBytesForSharedLaunch;
+  if (channel_.forbids_tickets || (!shares_launch && is_left_to_mpi(channel_, region, to_.envelope.peer))) {
     protocol_ = Protocol::whole;
-    use_plain();
+    way_ = Way::plain;
+    if (!staging_.is_copy())
+      staging_ = Staging(region, channel_.forbids_tickets ? backend_for(settings, region) : GPUFERRY_BACKEND_DIRECT);
     if (channel_.traces())
       trace(channel_.forbids_tickets ? "a hint of the communicator rules out tickets" : "the MPI takes device memory",
             {});

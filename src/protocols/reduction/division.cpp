@@ -64,8 +64,9 @@ Division::Division(const ReductionJob& job, int rank, int size, const Device* de
 
 bool Division::can_push(const ReductionJob& job, const Device* device) {
   const auto is_plain = [&](const Region& region) { return region.is_dense() && region.device() == device; };
-  return job.input.bytes <= kMostShortReductionBytes && !job.only_gathers() && job.result != ReductionJob::Result::share &&
-         is_plain(job.input) && (job.output.bytes == 0 || is_plain(job.output));
+  return job.input.bytes <= kMostShortReductionBytes && !job.only_gathers() &&
+         job.result != ReductionJob::Result::share && is_plain(job.input) &&
+         (job.output.bytes == 0 || is_plain(job.output));
 }
 
 bool Division::is_source_of(int rank) const { return rank_ < sources_for(job_, rank, size_); }

@@ -34,8 +34,10 @@ void StreamBarriers::open() {
 void StreamBarriers::tie_to_graph(std::shared_ptr<const void> kept) {
   const int first = kFarewells * team_.size();
   const std::span<StreamFlag> of_all((own_->flags + first).on_host, flags_.size());
-  farewell_ = {nullptr, [&table = team_.channel().node().stream_flags(), own = std::make_shared<std::pair<FlagTable::SharedLease, std::shared_ptr<const void>>>(own_, std::move(kept)), of_all, flags = flags_,
-                         index = first + team_.rank()](const void*) {
+  farewell_ = {nullptr, [&table = team_.channel().node().stream_flags(),
+                         own = std::make_shared<std::pair<FlagTable::SharedLease, std::shared_ptr<const void>>>(
+                             own_, std::move(kept)),
+                         of_all, flags = flags_, index = first + team_.rank()](const void*) {
                  for (const MappedFlags& of_rank : flags) raise_on_host(of_rank.on_host[index]);
                  table.retire(own, of_all);
                }};
@@ -54,8 +56,12 @@ FlagWait StreamBarriers::wait_for(int rank, int set) const {
                          &farewell = own_->flags.on_host[kFarewells * team_.size() + rank]] {
     return *is_abandoned || read_flag(farewell.is_raised) != 0;
   };
-  return {own_->flags + (set * team_.size() + rank), &team_.peer(rank), "a reduction with", team_.in_channel(rank),
-          std::nullopt, has_left};
+  return {own_->flags + (set * team_.size() + rank),
+          &team_.peer(rank),
+          "a reduction with",
+          team_.in_channel(rank),
+          std::nullopt,
+          has_left};
 }
 
 void StreamBarriers::await(StreamSteps& steps) {

@@ -32,7 +32,8 @@ class StreamBarriers {
   StreamFlag* escapes() const { return own_->flags.on_device; }
   void watch_escapes(StreamSteps& steps) const;
 
-  // The reduction has failed. The waits end. The flags and `kept` are never used again, since a peer may yet write them.
+  // The reduction has failed. The waits end. The flags and `kept` are never used again, since a peer may yet write
+  // them.
   void abandon(std::shared_ptr<const void> kept);
 
  private:
