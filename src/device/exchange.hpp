@@ -71,7 +71,7 @@ GPUFERRY_PORTABLE Move next_move(const Handover& handover, const PartFlags& flag
   return read(&flags.wanted) == handover.stamp ? Move::lend : is_patient ? Move::wait : Move::use_room;
 }
 
-struct Transfer {
+struct MessageEnd {
   Handover handover;
   Piece piece;   // the whole message, to or from its room
   Side array{};  // for a receive that `has_array`

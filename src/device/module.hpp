@@ -153,7 +153,7 @@ struct Module {
   bool kernels_can_wait;
   // These two only if `kernels_can_wait`. They wait without limit. No send waits for a receive of the same call.
   // `sharers` is the number of ranks that may have such work on this GPU.
-  Status (*exchange)(const Transfer* transfers, int32_t count, int32_t sharers, StreamHandle stream);
+  Status (*exchange)(const MessageEnd* ends, int32_t count, int32_t sharers, StreamHandle stream);
   Status (*reduce_short)(const ShortReduction* reduction, StreamHandle stream);
 
   // Work that is enqueued on `stream` from now on comes after the gate, the event, or what is now on the other stream.

@@ -34,7 +34,7 @@ void ProgramStream::refuse_capture() const {
   if (!capturing_) return;
   fail(GPUFERRY_ERROR_UNSUPPORTED,
        "the stream is capturing a graph, which can hold only copies, and transfers on a fast "
-       "communicator: between nodes only messages, under MPI_THREAD_MULTIPLE");
+       "communicator: between nodes only under MPI_THREAD_MULTIPLE");
 }
 
 std::optional<StreamHandle> ProgramStream::handle_on(const Device& device) const {

@@ -5,9 +5,6 @@ namespace {
 
 constexpr std::array<char, 2> kAnswers{0, 1};
 
-// Says whether it was raised.
-bool lower_on_host(StreamFlag& flag) { return std::atomic_ref(flag.is_raised).exchange(0) != 0; }
-
 void cancel_and_free(MPI_Request& receive) {
   if (receive == MPI_REQUEST_NULL) return;
   MPI_Cancel(&receive);

@@ -14,6 +14,7 @@ namespace gpuferry {
 class Communicator;
 class Team;
 struct Ballots;
+struct HelperComms;
 struct Levels;
 
 // One space in which messages match.
@@ -96,10 +97,11 @@ class Channel {
   std::atomic<bool> forbids_tickets{false};
   Endpoint program;
   Endpoint collective;
-  std::shared_ptr<Team> team;        // of the reductions that are not persistent; null until the first
-  std::shared_ptr<Levels> levels;    // null until a collective across nodes asks
-  std::shared_ptr<Ballots> ballots;  // null until the ranks vote on a collective
-  int teams = 0;                     // how many teams have been made
+  std::shared_ptr<Team> team;                 // of the reductions that are not persistent; null until the first
+  std::shared_ptr<Levels> levels;             // null until a collective across nodes asks
+  std::shared_ptr<Ballots> ballots;           // null until the ranks vote on a collective
+  std::shared_ptr<HelperComms> helper_comms;  // null unless it has pipelines
+  int teams = 0;                              // how many teams have been made
 
  private:
   void add_inbox(Endpoint& endpoint);

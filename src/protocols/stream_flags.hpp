@@ -19,6 +19,8 @@ struct MappedFlags {
 };
 
 inline void raise_on_host(StreamFlag& flag) { std::atomic_ref(flag.is_raised).store(1, std::memory_order_release); }
+// Says whether it was raised.
+inline bool lower_on_host(StreamFlag& flag) { return std::atomic_ref(flag.is_raised).exchange(0) != 0; }
 
 // This process's table, which is made on first use.
 class FlagTable {

@@ -70,7 +70,7 @@ void StreamSteps::combine(const Combination& combination) {
 
 FlagTable::SharedLease StreamSteps::flag_of_step() {
   if (flag_of_step_ == nullptr) {
-    flag_of_step_ = node_.stream_flags().take(1, own_flags_);
+    flag_of_step_ = take_flag();
     raise(flag_of_step_->flags);
     keep(flag_of_step_);
   }
@@ -82,13 +82,13 @@ void StreamSteps::watch_escape(FlagWait escape) {
   launch_.waits.push_back(std::move(escape));
 }
 
-void StreamSteps::hand_over(const Transfer& transfer, FlagWait escape) {
-  transfers_.push_back(transfer);
+void StreamSteps::hand_over(const MessageEnd& end, FlagWait escape) {
+  message_ends_.push_back(end);
   watch_escape(std::move(escape));
 }
 
 void StreamSteps::reduce(const ShortReduction& reduction) {
-  if (held_reduction_ && held_reduction_->stamp == reduction.stamp && transfers_.empty() && raised_.empty()) {
+  if (held_reduction_ && held_reduction_->stamp == reduction.stamp && message_ends_.empty() && raised_.empty()) {
     held_reduction_->combines = true;
     return pass_gates();
   }
@@ -99,15 +99,15 @@ void StreamSteps::reduce(const ShortReduction& reduction) {
 
 // A call that works in place receives into what it sends, so there the sends go first, on their own.
 void StreamSteps::exchange() {
-  const std::vector<Transfer> transfers = std::exchange(transfers_, {});
-  const auto receives_in_place = [&](const Transfer& receive) {
-    return !receive.handover.is_send && std::ranges::any_of(transfers, [&](const Transfer& send) {
+  const std::vector<MessageEnd> ends = std::exchange(message_ends_, {});
+  const auto receives_in_place = [&](const MessageEnd& receive) {
+    return !receive.handover.is_send && std::ranges::any_of(ends, [&](const MessageEnd& send) {
       return send.handover.is_send && send.piece.from.origin == receive.piece.to.origin;
     });
   };
-  const auto in_place = std::ranges::find_if(transfers, receives_in_place);
+  const auto in_place = std::ranges::find_if(ends, receives_in_place);
   const DeviceScope scope = device_.enter();
-  for (const std::span together : {std::span(transfers.begin(), in_place), std::span(in_place, transfers.end())}) {
+  for (const std::span together : {std::span(ends.begin(), in_place), std::span(in_place, ends.end())}) {
     if (together.empty()) continue;
     device_.check(device_.module().exchange(together.data(), static_cast<int32_t>(together.size()),
                                             node_.sharers_of(device_).possible, handle_),
@@ -122,7 +122,7 @@ void StreamSteps::pass_gates() {
     device_.check(device_.module().reduce_short(&*reduction, handle_), "launch a kernel");
     add_to(Counter::launches, 1);
   }
-  if (!transfers_.empty()) {
+  if (!message_ends_.empty()) {
     enqueue_gates(std::exchange(raised_, {}), {});
     exchange();
   }
@@ -195,7 +195,7 @@ SharedStreamWork StreamSteps::commit(const std::function<void()>& add_steps) {
     stream_.is_capturing() ? stream_.spoil_capture() : drain();
     copies_ = Batch(Lane::out, Batch::Locked::yes);
     for (std::vector<StreamFlag*>* flags : {&raised_, &awaited_, &to_raise_}) flags->clear();
-    transfers_.clear();
+    message_ends_.clear();
     held_reduction_.reset();
     flag_of_step_ = nullptr;
     launch_ = {};

@@ -53,10 +53,12 @@ class StreamSteps {
   void combine(const Combination& combination);
   void raise(MappedFlags flag) { to_raise_.push_back(flag.on_device); }
   // In a capture: a whole end of a message, which waits and signals by itself. Those of one call share a launch.
-  void hand_over(const Transfer& transfer, FlagWait escape);
+  void hand_over(const MessageEnd& end, FlagWait escape);
   // One half of it, in place of all else. In a capture the halves share a launch if nothing comes between. Throws.
   void reduce(const ShortReduction& reduction);
   void watch_escape(FlagWait escape);
+  // A lowered flag of this process's. Throws.
+  FlagTable::SharedLease take_flag() const { return node_.stream_flags().take(1, own_flags_); }
   // One flag of this process's that is raised at the end of the step.
   FlagTable::SharedLease flag_of_step();
   // Enqueues the step, but leaves its flags for the next gate. Throws.
@@ -90,7 +92,7 @@ class StreamSteps {
   std::vector<StreamFlag*> awaited_;
   bool lowers_ = false;
   std::optional<ShortReduction> held_reduction_;
-  std::vector<Transfer> transfers_;  // between the next gate's raising and its waiting
+  std::vector<MessageEnd> message_ends_;  // between the next gate's raising and its waiting
   Batch copies_{Lane::out, Batch::Locked::yes};
   std::vector<StreamFlag*> to_raise_;
   FlagTable::SharedLease flag_of_step_;

@@ -21,7 +21,7 @@ constexpr microseconds kSleepWithLaunches{2000};
 constexpr microseconds kBetweenGuardings{50'000};
 
 std::string describe(const FlagWait& wait) {
-  return concat(wait.action, " ", wait.rank, wait.tag ? concat(" tag ", *wait.tag) : "");
+  return concat(wait.action, wait.rank ? concat(" ", *wait.rank) : "", wait.tag ? concat(" tag ", *wait.tag) : "");
 }
 
 // A graph's kernel marks a long wait, and takes the mark away before it lowers the flag. So a mark that the host has
@@ -141,9 +141,9 @@ void StreamWatch::guard_waits(Watched& launch, Clock::time_point now) {
     if (outlook == Outlook::waiting) stalled = &wait;
     if (outlook == Outlook::hopeless) {
       const bool is_abandoned = wait.is_abandoned && wait.is_abandoned();
-      launch.fail(
-          {GPUFERRY_ERROR_MPI, concat(describe(wait), " on a stream was left undone: that rank ",
-                                      is_abandoned ? "has failed at it, or has destroyed its graph" : "has died")});
+      launch.fail({GPUFERRY_ERROR_MPI,
+                   concat(describe(wait), " on a stream was left undone: ", wait.rank ? "that rank " : "a rank ",
+                          is_abandoned ? "has failed at it, or has destroyed its graph" : "has died")});
     }
     if (outlook == Outlook::hopeless || is_exiting_) raise_on_host(*wait.flag.on_host);
   }

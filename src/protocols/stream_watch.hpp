@@ -24,7 +24,7 @@ struct FlagWait {
   MappedFlags flag;
   Peer* peer;          // null where this rank's helper thread stands in for one of another node
   const char* action;  // like "receive from"
-  int rank;
+  std::optional<int> rank;
   std::optional<int> tag{};
   // For a graph: whether the peer's graph is gone. It may be empty.
   std::function<bool()> is_abandoned{};

@@ -80,7 +80,7 @@ void Engine::do_chores(Round& round) {
 
 Engine::Outcome Engine::advance(Driver driver) noexcept {
   Round round(driver);
-  std::vector<std::shared_ptr<void>> left_over;
+  std::vector<std::shared_ptr<const void>> left_over;
   driver == Driver::program ? mutex_.lock() : mutex_.lock_out_of_turn();
   Lock locked(mutex_, std::adopt_lock);
   if (driver == Driver::program) left_over.swap(left_over_);

@@ -139,7 +139,7 @@ class Engine {
   using Lock = std::unique_lock<Mutex>;
 
   // For a callback of MPI's, which may run under the lock. Then `owner` is let go after a later round of the program's.
-  void let_go(std::shared_ptr<void> owner) {
+  void let_go(std::shared_ptr<const void> owner) {
     if (mutex_.is_held_here()) left_over_.push_back(std::move(owner));
   }
 
@@ -178,7 +178,7 @@ class Engine {
   void do_chores(Round& round);
 
   Mutex mutex_;
-  std::vector<std::shared_ptr<void>> left_over_;
+  std::vector<std::shared_ptr<const void>> left_over_;
   std::vector<Poller*> pollers_;
   std::vector<std::shared_ptr<Task>> active_;
   std::atomic<int64_t> load_{0};

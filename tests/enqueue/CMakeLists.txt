@@ -16,5 +16,7 @@ gpuferry_add_test(enqueue.random.turns COMMAND test_enqueue_stress [random-turns
 gpuferry_add_test(enqueue.random.no_ipc COMMAND test_enqueue_stress [random-no-ipc] RANKS 3)
 gpuferry_add_test(enqueue.random.threads COMMAND test_enqueue_stress [random-threads] RANKS 2 GPU
   ENVIRONMENT TEST_THREADS=1 LABELS threads)
+gpuferry_add_test(enqueue.random.nodes COMMAND test_enqueue_stress [random-nodes] RANKS 4 GPU
+  ENVIRONMENT TEST_THREADS=1 LABELS threads)
 gpuferry_add_test(enqueue.soak COMMAND test_enqueue_stress [soak] RANKS 2 GPU)
 gpuferry_add_test(enqueue.faults COMMAND test_enqueue_stress [faults] RANKS 2)

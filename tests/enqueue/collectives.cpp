@@ -1,4 +1,5 @@
 // Collectives that are completed on a stream, and in graphs.
+#include <bit>
 #include <list>
 #include <numeric>
 
@@ -40,6 +41,7 @@ const std::vector<Collective>& all_collectives() {
       COLLECTIVE(reduce, Reduce, in, out, count, MPI_INT, MPI_MAX, world_size() - 1),
       COLLECTIVE(reduce_scatter_block, Reduce_scatter_block, in, out, count, MPI_INT, MPI_SUM),
       COLLECTIVE(scan, Scan, in, out, count, MPI_INT, MPI_SUM),
+      COLLECTIVE(allgather, Allgather, MPI_IN_PLACE, 0, MPI_INT, out, count, MPI_INT),
       COLLECTIVE(bcast, Bcast, out, count, MPI_INT, 0),
       COLLECTIVE(gather, Gather, in, count, MPI_INT, out, count, MPI_INT, 0),
       COLLECTIVE(scatter, Scatter, in, count, MPI_INT, out, count, MPI_INT, world_size() - 1),
@@ -109,12 +111,15 @@ TEST_CASE("a collective is completed on a stream, on all ranks or on some", "[an
   });
 }
 
-TEST_CASE("a collective is enqueued while no rank's stream moves", "[gate]") {
+TEST_CASE("a collective is enqueued while no rank's stream moves", "[gate][any-placement]") {
   const Comm comm = fast_comm();
+  const bool spans_nodes = option("GPUFERRY_RANKS_PER_NODE", 0) != 0;
   const Stream stream;
   for (const Collective& collective : all_collectives()) {
     INFO(collective.name);
-    Run run(collective, 20'001);
+    const std::string name = collective.name;
+    if (spans_nodes && (name == "gather" || name == "scatter")) continue;  // the host waits for these, and long ones
+    Run run(collective, spans_nodes ? 1001 : 20'001);
     for (const bool is_shut : {false, true}) {
       Gate gate;
       run.fill(stream, is_shut ? 1 : 0);
@@ -131,7 +136,7 @@ TEST_CASE("a collective is enqueued while no rank's stream moves", "[gate]") {
   }
 }
 
-TEST_CASE("a collective is replayed in a graph") {
+TEST_CASE("a collective is replayed in a graph", "[any-placement]") {
   const Stream stream;
   // The small slab takes a long reduction in several chunks.
   for (const char* slab : {"128M", "3M"}) {
@@ -158,7 +163,7 @@ TEST_CASE("a collective is replayed in a graph") {
   }
 }
 
-TEST_CASE("persistent reductions are enqueued and captured in any order") {
+TEST_CASE("persistent reductions are enqueued and captured in any order", "[any-placement]") {
   const Comm comm = fast_comm();
   const Stream stream;
   const Buffer data(kDevice, bytes_of(Ints{1, 0, 0, 0, 2, 0, 0, 0}));
@@ -182,7 +187,7 @@ TEST_CASE("persistent reductions are enqueued and captured in any order") {
   for (gpuferry_request& request : requests) OK(gpuferry_request_free(&request));
 }
 
-TEST_CASE("a captured reduction may be completed after a later one, and after a message") {
+TEST_CASE("a captured reduction may be completed after a later one, and after a message", "[any-placement]") {
   const Comm comm = fast_comm();
   const Stream stream;
   const Buffer data(kDevice, bytes_of(Ints{1, 0, 0, 0, 2, 0, 0, 0}));
@@ -203,7 +208,7 @@ TEST_CASE("a captured reduction may be completed after a later one, and after a 
   CHECK(in.error_after(payload(in.shape(), theirs())) == "");
 }
 
-TEST_CASE("a short reduction is enqueued and captured at any alignment and length") {
+TEST_CASE("a short reduction is enqueued and captured at any alignment and length", "[any-placement]") {
   const Comm comm = fast_comm();
   const Stream stream;
   for (const size_t count : {1, 7, 4096, 4097}) {
@@ -229,4 +234,51 @@ TEST_CASE("a short reduction is enqueued and captured at any alignment and lengt
       CHECK(data.read() == vector_of(world_size() * world_size() * world_size()));
     }
   }
+}
+
+TEST_CASE("long persistent collectives run both by calls and in a graph", "[any-placement]") {
+  constexpr size_t kCount = 30'000;
+  const Comm comm = fast_comm();
+  const Stream stream;
+  const auto ranks = static_cast<size_t>(world_size());
+  const Buffer sums(kDevice, bytes_of(Ints(kCount, 1)));
+  const Buffer gathered(kDevice, bytes_of(Ints(kCount * ranks)));
+  gpuferry_request requests[2];
+  OK(gpuferry_allreduce_init(MPI_IN_PLACE, sums.data(), kCount, MPI_INT, MPI_SUM, comm, stream, MPI_INFO_NULL,
+                             requests));
+  OK(gpuferry_gather_init(sums.data(), kCount, MPI_INT, gathered.data(), kCount, MPI_INT, 0, comm, stream,
+                          MPI_INFO_NULL, &requests[1]));
+  const auto step = [&] {
+    for (gpuferry_request& request : requests) {
+      OK(gpuferry_start(&request));
+      OK(gpuferry_wait_enqueue(&request, stream, MPI_STATUS_IGNORE));
+    }
+  };
+  const Graph graph(stream, step);
+  int sum = 1;
+  for (int round = 0; round < 4; ++round) {
+    round % 2 == 0 ? graph.launch(stream) : step();
+    RUNTIME(synchronize, stream);
+    sum *= world_size();
+    CHECK(sums.read() == bytes_of(Ints(kCount, sum)));
+    if (world_rank() == 0) CHECK(gathered.read() == bytes_of(Ints(kCount * ranks, sum)));
+  }
+  for (gpuferry_request& request : requests) OK(gpuferry_request_free(&request));
+}
+
+// In bfloat16, 256 + 1 is 256.
+TEST_CASE("a graph sums 16-bit floats as floats", "[any-placement]") {
+  const Comm comm = fast_comm();
+  const Stream stream;
+  MPI_Datatype type = MPI_DATATYPE_NULL;
+  OK(gpuferry_type_bfloat16(&type));
+  const auto as_bfloat16 = [](int number) {
+    const auto bits = std::bit_cast<uint32_t>(static_cast<float>(number));
+    return bytes_of(std::vector<uint16_t>(3, static_cast<uint16_t>((bits + 0x7FFF + (bits >> 16 & 1)) >> 16)));
+  };
+  const Buffer data(kDevice, as_bfloat16(world_rank() == 0 ? 256 : 1));
+  const Graph graph(stream, [&] { OK(gpuferry_allreduce(MPI_IN_PLACE, data.data(), 3, type, MPI_SUM, comm, stream)); });
+  graph.launch(stream);
+  RUNTIME(synchronize, stream);
+  CHECK(data.read() == as_bfloat16(255 + world_size()));
 }

@@ -112,6 +112,24 @@ TEST_CASE("a reduction that is captured on some ranks only is an error on all") 
   OK(gpuferry_allreduce(MPI_IN_PLACE, data.data(), 4, MPI_INT, MPI_SUM, comm, stream));
 }
 
+TEST_CASE("the same holds for a short non-blocking one, also across nodes", "[between-nodes]") {
+  SKIP_UNLESS(world_size() > 1, "some ranks are not all only among several");
+  const Comm comm = fast_comm();
+  const Heard heard(comm);
+  const Stream stream;
+  const Buffer data(kDevice, 16);
+  for (const bool is_captured_once : {true, false}) {
+    const bool captures = is_captured_once && world_rank() == 0;
+    if (captures) RUNTIME(begin_capture, stream);
+    gpuferry_request request = GPUFERRY_REQUEST_NULL;
+    OK(gpuferry_iallreduce(MPI_IN_PLACE, data.data(), 4, MPI_INT, MPI_SUM, comm, stream, &request));
+    const int code = captures ? gpuferry_wait_enqueue(&request, stream, MPI_STATUS_IGNORE)
+                              : gpuferry_wait(&request, MPI_STATUS_IGNORE);
+    CHECK((code != GPUFERRY_SUCCESS) == is_captured_once);
+    if (captures) CHECK_FALSE(ends_in_graph(stream));
+  }
+}
+
 TEST_CASE("a replay whose other end has been destroyed ends, and says so", "[between-nodes]") {
   SKIP_UNLESS(world_size() == 2, "it is written for two ranks");
   const Comm comm = fast_comm();
@@ -130,7 +148,7 @@ TEST_CASE("a replay whose other end has been destroyed ends, and says so", "[bet
   }
 }
 
-TEST_CASE("a replay of a reduction that another rank has destroyed ends, and says so") {
+TEST_CASE("a replay of a reduction that another rank has destroyed ends, and says so", "[between-nodes]") {
   SKIP_UNLESS(world_size() > 1, "another rank is needed");
   const Comm comm = fast_comm();
   const Heard heard(comm);

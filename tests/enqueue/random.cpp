@@ -44,8 +44,8 @@ TEST_CASE("random programs with small slabs follow the model", "[.random]") {
                Captures::none, 5000);
 }
 
-TEST_CASE("random programs across nodes follow the model", "[.random]") {
-  run_programs("two ranks a node", {{"ranks_per_node", "2"}}, Captures::none, 6000);
+TEST_CASE("random programs across nodes follow the model", "[.random][.random-nodes]") {
+  run_programs("two ranks a node", {{"ranks_per_node", "2"}}, has_threads() ? Captures::succeed : Captures::none, 6000);
 }
 
 TEST_CASE("random programs of ranks that take turns on a GPU follow the model", "[.random-turns]") {

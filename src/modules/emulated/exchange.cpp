@@ -111,7 +111,7 @@ Work with_slots(int32_t context, const ShortReduction& reduction, bool is_send, 
 }  // namespace
 
 // Parts have no order, so the least expected one is used: the receives first.
-Work exchanging_work(int32_t context, std::span<const Transfer> transfers) {
+Work exchanging_work(int32_t context, std::span<const MessageEnd> ends) {
   struct Copies {
     Work through_room;
     Work from_array;
@@ -119,16 +119,16 @@ Work exchanging_work(int32_t context, std::span<const Transfer> transfers) {
   const auto parts = std::make_shared<Parts>();
   std::vector<Copies> copies;
   for (const bool is_send : {false, true}) {
-    for (const Transfer& transfer : transfers) {
-      const int64_t bytes = transfer.piece.bytes;
-      for (uint32_t index = 0; transfer.handover.is_send == is_send && index < parts_in(bytes); ++index) {
-        Piece piece = transfer.piece;
+    for (const MessageEnd& end : ends) {
+      const int64_t bytes = end.piece.bytes;
+      for (uint32_t index = 0; end.handover.is_send == is_send && index < parts_in(bytes); ++index) {
+        Piece piece = end.piece;
         piece.first = index * part_bytes_of(bytes);
         piece.bytes = std::min(part_bytes_of(bytes), bytes - piece.first);
-        parts->add(context, transfer.handover, index);
+        parts->add(context, end.handover, index);
         copies.push_back({kernel_work(context, &piece, 1), {}});
-        piece.from = transfer.array;
-        if (!is_send && transfer.handover.has_array) copies.back().from_array = kernel_work(context, &piece, 1);
+        piece.from = end.array;
+        if (!is_send && end.handover.has_array) copies.back().from_array = kernel_work(context, &piece, 1);
       }
     }
   }

@@ -8,7 +8,7 @@
 
 namespace gpuferry::emulated {
 
-Work exchanging_work(int32_t context, std::span<const Transfer> transfers);
+Work exchanging_work(int32_t context, std::span<const MessageEnd> ends);
 std::vector<Work> reducing_steps(int32_t context, const ShortReduction& reduction);
 
 }  // namespace gpuferry::emulated

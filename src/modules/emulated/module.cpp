@@ -182,10 +182,10 @@ void add_stream_calls(Module& module) {
     });
   };
   module.kernels_can_wait = true;
-  module.exchange = [](const Transfer* transfers, int32_t count, int32_t /*sharers*/, StreamHandle stream) {
+  module.exchange = [](const MessageEnd* ends, int32_t count, int32_t /*sharers*/, StreamHandle stream) {
     return entered([&](int32_t context) {
       count_call(GPUFERRY_TESTING_LAUNCH);
-      enqueue_on(context, stream, exchanging_work(context, {transfers, static_cast<size_t>(count)}));
+      enqueue_on(context, stream, exchanging_work(context, {ends, static_cast<size_t>(count)}));
     });
   };
   module.reduce_short = [](const ShortReduction* reduction, StreamHandle stream) {

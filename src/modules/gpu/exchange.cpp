@@ -15,7 +15,7 @@ namespace {
 // Beyond this, kernels that fill the GPU win back the time of their launches.
 constexpr int64_t kMostExchangedWords = 1 << 19;
 
-struct LoweredTransfer {
+struct LoweredEnd {
   Handover handover;
   const Piece* piece;
   std::vector<StridedJob> jobs;  // none if other kernels copy it
@@ -27,12 +27,12 @@ void add_job(const Piece& piece, std::vector<StridedJob>& jobs) {
     jobs.push_back(job);
 }
 
-LoweredTransfer lower(const Transfer& transfer) {
-  LoweredTransfer lowered{transfer.handover, &transfer.piece, {}};
+LoweredEnd lower(const MessageEnd& end) {
+  LoweredEnd lowered{end.handover, &end.piece, {}};
   Handover& handover = lowered.handover;
-  add_job(transfer.piece, lowered.jobs);
+  add_job(end.piece, lowered.jobs);
   if (!lowered.jobs.empty() && handover.has_array && !handover.is_send)
-    add_job({transfer.array, transfer.piece.to, 0, transfer.piece.bytes}, lowered.jobs);
+    add_job({end.array, end.piece.to, 0, end.piece.bytes}, lowered.jobs);
   handover.has_array = handover.has_array && lowered.jobs.size() == (handover.is_send ? 1 : 2);
   return lowered;
 }
@@ -43,24 +43,24 @@ class ExchangeLauncher {
   ExchangeLauncher(uint32_t most_blocks, StreamHandle stream) : most_blocks_(most_blocks), stream_(stream) {}
 
   // In as few kernels as can hold them, in their order.
-  void launch_as(Exchange::Duty duty, std::span<const LoweredTransfer> transfers) {
-    while (!transfers.empty() && status == Status::ok) transfers = transfers.subspan(launch_first(duty, transfers));
+  void launch_as(Exchange::Duty duty, std::span<const LoweredEnd> ends) {
+    while (!ends.empty() && status == Status::ok) ends = ends.subspan(launch_first(duty, ends));
   }
 
-  void launch_apart(std::span<const LoweredTransfer> transfers) {
+  void launch_apart(std::span<const LoweredEnd> ends) {
     std::vector<Piece> pieces;
-    for (const LoweredTransfer& transfer : transfers) pieces.push_back(*transfer.piece);
-    launch_as(Exchange::Duty::only_await, transfers);
+    for (const LoweredEnd& end : ends) pieces.push_back(*end.piece);
+    launch_as(Exchange::Duty::only_await, ends);
     if (!pieces.empty() && status == Status::ok)
       status = launch(pieces.data(), static_cast<int32_t>(pieces.size()), stream_);
-    launch_as(Exchange::Duty::only_pass_on, transfers);
+    launch_as(Exchange::Duty::only_pass_on, ends);
   }
 
   Status status = Status::ok;
 
  private:
   // Returns how many it has taken.
-  size_t launch_first(Exchange::Duty duty, std::span<const LoweredTransfer> transfers) {
+  size_t launch_first(Exchange::Duty duty, std::span<const LoweredEnd> ends) {
     const bool copies = duty == Exchange::Duty::copy;
     const uint32_t most_parts = copies ? most_blocks_ * kMostExchangeThreads : kMostExchangeThreads;
     Exchange exchange{};
@@ -69,16 +69,16 @@ class ExchangeLauncher {
     uint32_t taken = 0;
     uint32_t jobs = 0;
     int64_t words = 0;
-    for (const LoweredTransfer& transfer : transfers) {
-      const int64_t bytes = transfer.piece->bytes;
-      if (taken == Exchange::kMostMessages || jobs + transfer.jobs.size() > Exchange::kMostJobs ||
+    for (const LoweredEnd& end : ends) {
+      const int64_t bytes = end.piece->bytes;
+      if (taken == Exchange::kMostMessages || jobs + end.jobs.size() > Exchange::kMostJobs ||
           exchange.parts + parts_in(bytes) > most_parts)
         break;
       exchange.first_parts[taken] = exchange.parts;
-      exchange.messages[taken++] = {transfer.handover, static_cast<uint32_t>(part_bytes_of(bytes)), jobs};
+      exchange.messages[taken++] = {end.handover, static_cast<uint32_t>(part_bytes_of(bytes)), jobs};
       exchange.parts += parts_in(bytes);
-      for (const StridedJob& job : transfer.jobs) exchange.jobs[jobs++] = job;
-      if (copies) words += words_in(transfer.jobs[0]);
+      for (const StridedJob& job : end.jobs) exchange.jobs[jobs++] = job;
+      if (copies) words += words_in(end.jobs[0]);
     }
     spare_short_runs({exchange.jobs, jobs});
 
@@ -95,18 +95,15 @@ class ExchangeLauncher {
   StreamHandle stream_;
 };
 
-Status launch_transfers(std::span<const Transfer> transfers, uint32_t most_blocks, StreamHandle stream) {
-  std::vector<LoweredTransfer> fused;
-  std::vector<LoweredTransfer> sends_apart;
-  std::vector<LoweredTransfer> receives_apart;
-  for (const Transfer& transfer : transfers) {
-    LoweredTransfer lowered = lower(transfer);
-    (!lowered.jobs.empty()       ? fused
-     : transfer.handover.is_send ? sends_apart
-                                 : receives_apart)
-        .push_back(std::move(lowered));
+Status launch_ends(std::span<const MessageEnd> ends, uint32_t most_blocks, StreamHandle stream) {
+  std::vector<LoweredEnd> fused;
+  std::vector<LoweredEnd> sends_apart;
+  std::vector<LoweredEnd> receives_apart;
+  for (const MessageEnd& end : ends) {
+    LoweredEnd lowered = lower(end);
+    (!lowered.jobs.empty() ? fused : end.handover.is_send ? sends_apart : receives_apart).push_back(std::move(lowered));
   }
-  std::ranges::stable_partition(fused, [](const LoweredTransfer& transfer) { return transfer.handover.is_send; });
+  std::ranges::stable_partition(fused, [](const LoweredEnd& end) { return end.handover.is_send; });
   ExchangeLauncher launcher(most_blocks, stream);
   launcher.launch_apart(sends_apart);
   launcher.launch_as(Exchange::Duty::copy, fused);
@@ -119,13 +116,13 @@ Status launch_transfers(std::span<const Transfer> transfers, uint32_t most_block
 
 // While all sharers but one wait, that one must find whole multiprocessors for any kernel. A GPU of its own leaves as
 // many to the program's other streams.
-Status exchange(const Transfer* transfers, int32_t count, int32_t sharers, StreamHandle stream) {
+Status exchange(const MessageEnd* ends, int32_t count, int32_t sharers, StreamHandle stream) {
   constexpr const char* kAction = "launching a kernel";
   int multiprocessors = 0;
   GPU_TRY(GPU(DeviceGetAttribute)(&multiprocessors, kMultiprocessors, current_context().device), kAction);
   const auto most_blocks = static_cast<uint32_t>(std::max(multiprocessors / std::max(sharers, 2), 1));
   try {
-    return launch_transfers({transfers, static_cast<size_t>(count)}, most_blocks, stream);
+    return launch_ends({ends, static_cast<size_t>(count)}, most_blocks, stream);
   } catch (const std::bad_alloc&) {
     return fail(GPU(ErrorMemoryAllocation), kAction);
   }

@@ -5,6 +5,6 @@
 
 namespace gpuferry::gpu {
 
-Status exchange(const Transfer* transfers, int32_t count, int32_t sharers, StreamHandle stream);
+Status exchange(const MessageEnd* ends, int32_t count, int32_t sharers, StreamHandle stream);
 
 }  // namespace gpuferry::gpu

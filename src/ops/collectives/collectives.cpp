@@ -40,7 +40,9 @@ class CollectiveRequest : public Request {
 }  // namespace
 
 void prepare_for_collectives(const Communicator& fast) {
-  if (fast.channel->has_pipelines()) Levels::of(fast);
+  if (!fast.channel->has_pipelines()) return;
+  Levels::of(fast);
+  fast.channel->helper_comms = std::make_shared<HelperComms>(fast.channel->program.comm);
 }
 
 void run(Communicator& comm, const Call& call, gpuferry_stream stream) {

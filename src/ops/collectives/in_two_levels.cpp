@@ -2,19 +2,14 @@
 
 #include "base/log.hpp"
 #include "base/names.hpp"
-#include "ops/collectives/arithmetic_of.hpp"
 #include "ops/collectives/left_to_mpi.hpp"
 #include "ops/collectives/reduction_job.hpp"
 
 namespace gpuferry::collectives {
 
 bool InTwoLevels::suits(const Communicator& comm, const Plan& plan) {
-  // Below this the latency of three collectives outweighs what they save.
-  constexpr int64_t kFewestBytes = 64 << 10;
   if (comm.channel == nullptr || comm.channel->is_one_node()) return false;
-  const bool has_two_level_form =
-      plan.is_reduction() ? arithmetic_of(plan).has_value() : plan.kind == Kind::bcast || plan.kind == Kind::allgather;
-  if (!has_two_level_form || whole_bytes(plan) < kFewestBytes) return false;
+  if (!has_whole_form(plan) || whole_bytes(plan) < kFewestBytesOfLong) return false;
   // Unless the call blocks, it cannot make the levels, and the helper threads must be able to finish it.
   const bool blocks = plan.form == GPUFERRY_FORM_BLOCKING;
   if (!blocks && comm.channel->levels == nullptr) return false;

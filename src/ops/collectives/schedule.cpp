@@ -18,9 +18,26 @@ void Schedule::choose(Communicator& comm) {
     if (!Candidate::suits(comm, plan_)) return choose<Row + 1>(comm);
   }
   shares_failure_ = Candidate::shares_failure(comm, plan_);
-  can_be_captured_ = Candidate::kCanBeCaptured && !input_ && !output_;
+  can_be_captured_ = (Candidate::kCanBeCaptured || for_graphs_ != nullptr) && !input_ && !output_;
   if (!shares_failure_) plan_.throw_failure();
-  algorithm_ = &chosen_.emplace<Row>(comm, plan_);
+  algorithm_ = first_choice_ = &chosen_.emplace<Row>(comm, plan_);
+}
+
+// A persistent plan cannot know whether it will be captured, so it gets both. Says whether this one is all it needs.
+bool Schedule::choose_for_graphs(Communicator& comm) {
+  if (comm.channel == nullptr || comm.channel->helper_comms == nullptr || ThroughHelper::suits(comm, plan_) ||
+      ThroughLegs::is_always_suited(plan_))
+    return false;
+  bool is_captured = false;
+  if (!plan_.is_persistent()) plan_.attempt([&] { is_captured = !input_ && !output_ && is_capturing(plan_.stream); });
+  if (!is_captured && !plan_.is_persistent()) return false;
+  if (ThroughHelper::can_do(comm, plan_)) {
+    for_graphs_ = &chosen_for_graphs_.emplace<ThroughHelper>(comm, plan_);
+  } else if (ThroughLegs::can_do(plan_)) {
+    for_graphs_ = &chosen_for_graphs_.emplace<ThroughLegs>(comm, plan_);
+  }
+  algorithm_ = for_graphs_;
+  return is_captured && for_graphs_ != nullptr;
 }
 
 Schedule::Schedule(Communicator& comm, const Call& call, gpuferry_form form, gpuferry_stream stream)
@@ -31,7 +48,7 @@ Schedule::Schedule(Communicator& comm, const Call& call, gpuferry_form form, gpu
     input_ = stand_in_for(plan_, plan_.send);
     output_ = stand_in_for(plan_, plan_.receive);
   });
-  choose(comm);
+  if (!choose_for_graphs(comm)) choose(comm);
   if (plan_.is_persistent()) plan_.throw_failure();
 }
 
@@ -61,6 +78,8 @@ void Schedule::run(gpuferry_stream stream) {
 
 bool Schedule::start(gpuferry_stream stream, MPI_Request& native) {
   is_delivering_ = false;
+  if (plan_.is_persistent() && for_graphs_ != nullptr)
+    plan_.attempt([&] { algorithm_ = is_capturing(stream) ? for_graphs_ : first_choice_; });
   return algorithm_->start(fill_stand_ins(stream), native);
 }
 

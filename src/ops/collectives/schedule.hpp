@@ -7,13 +7,14 @@
 #include "ops/collectives/in_two_levels.hpp"
 #include "ops/collectives/on_node.hpp"
 #include "ops/collectives/stand_in.hpp"
+#include "ops/collectives/through_helper.hpp"
 #include "ops/collectives/through_legs.hpp"
 #include "ops/collectives/through_mpi.hpp"
 
 namespace gpuferry::collectives {
 
 // The table of algorithms. A collective takes the first that suits it.
-using Algorithms = std::variant<std::monostate, OnNode, ThroughLegs, InTwoLevels, ThroughMpi>;
+using Algorithms = std::variant<std::monostate, OnNode, ThroughLegs, ThroughHelper, InTwoLevels, ThroughMpi>;
 
 // It owns all that it needs but the program's buffers and op. Its functions are as Algorithm's.
 class Schedule {
@@ -35,6 +36,7 @@ class Schedule {
   bool has_result() const { return output_ && output_->has_result(); }
   template <size_t Row = 1>
   void choose(Communicator& comm);
+  bool choose_for_graphs(Communicator& comm);
   // Returns the stream that the algorithm must follow.
   gpuferry_stream fill_stand_ins(gpuferry_stream stream);
 
@@ -42,7 +44,10 @@ class Schedule {
   std::unique_ptr<StandIn> input_;
   std::unique_ptr<StandIn> output_;
   Algorithms chosen_;
-  Algorithm* algorithm_ = nullptr;
+  Algorithms chosen_for_graphs_;  // across nodes, where the first choice cannot be captured
+  Algorithm* first_choice_ = nullptr;
+  Algorithm* for_graphs_ = nullptr;
+  Algorithm* algorithm_ = nullptr;  // of the run that is under way
   bool shares_failure_ = false;
   bool can_be_captured_ = false;
   bool is_delivering_ = false;

@@ -84,9 +84,7 @@ Legs copy_of(const Legs& legs) {
 
 bool ThroughLegs::suits(const Communicator& comm, const Plan& plan) {
   if (comm.channel == nullptr) return false;
-  if (plan.pattern == Pattern::all_to_all || plan.pattern == Pattern::neighbors) return true;
-  return plan.pattern != Pattern::barrier && !plan.is_reduction() && fast::is_on_one_node(comm) &&
-         !is_left_to_mpi(comm, plan);
+  return is_always_suited(plan) || (can_do(plan) && fast::is_on_one_node(comm) && !is_left_to_mpi(comm, plan));
 }
 
 ThroughLegs::ThroughLegs(Communicator& comm, Plan& plan) : comm_(comm), plan_(plan) {

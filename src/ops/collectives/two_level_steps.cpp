@@ -3,7 +3,6 @@
 #include "layout/arithmetic.hpp"
 #include "ops/collectives/arithmetic_of.hpp"
 #include "ops/collectives/operand.hpp"
-#include "ops/collectives/own_ops.hpp"
 #include "ops/collectives/reduction_job.hpp"
 #include "support/quirks.hpp"
 
@@ -46,13 +45,6 @@ char* address_of(const Region& dense) { return static_cast<char*>(const_cast<voi
 
 float* as_floats(char* address) { return reinterpret_cast<float*>(address); }
 
-// MPI knows no 16-bit floats and no pairs without padding, and has no rule for NaN and -0 in a minimum.
-bool is_for_mpis_op(Arithmetic arithmetic) {
-  const auto [op, element] = arithmetic;
-  if (op == Operator::minloc || op == Operator::maxloc) return false;
-  return element < Element::f16 || op == Operator::sum || op == Operator::product;
-}
-
 }  // namespace
 
 TwoLevelSteps::TwoLevelSteps(const Communicator& comm, Plan& plan, const Levels& levels)
@@ -62,8 +54,11 @@ TwoLevelSteps::TwoLevelSteps(const Communicator& comm, Plan& plan, const Levels&
       own_(levels.position_of(plan.rank)),
       node_size_(levels.team->size()),
       bytes_(whole_bytes(plan)) {
-  if (!plan.failure) find_buffers();
-  if (plan.is_reduction()) choose_arithmetic();
+  if (!plan.failure) buffers_ = buffers_of(plan);
+  if (plan.is_reduction()) {
+    arithmetic_ = arithmetic_of(plan).value();
+    for_mpi_ = mpi_arithmetic_of(plan, plan.kept);
+  }
   if (plan.kind == Kind::bcast) {
     list_broadcast();
   } else if (plan.kind == Kind::allgather) {
@@ -76,41 +71,14 @@ TwoLevelSteps::TwoLevelSteps(const Communicator& comm, Plan& plan, const Levels&
   tidy_pools_of(nullptr);
 }
 
-void TwoLevelSteps::find_buffers() {
-  if (plan_.is_reduction()) {
-    const ReductionJob job = job_of(plan_);
-    input_ = job.input;
-    output_ = job.output;
-    if (!job.starts.empty()) output_start_ = job.starts[static_cast<size_t>(plan_.rank)];
-    return;
-  }
-  const Use& in = plan_.receive;
-  if (plan_.send.is_used()) input_ = region_for(plan_.send, plan_.send.uniform_count, Access::read);
-  if (in.is_used()) output_ = region_for(in, in.uniform_count * in.blocks, Access::write);
-  if (plan_.kind == Kind::allgather && !plan_.is_in_place && input_.bytes != bytes_ / plan_.size) {
-    refuse_as(MPI_ERR_TRUNCATE, "sendbuf has ", input_.bytes, " bytes, but a block of recvbuf has ",
-              bytes_ / plan_.size);
-  }
-}
-
-void TwoLevelSteps::choose_arithmetic() {
-  arithmetic_ = arithmetic_of(plan_).value();
-  widens_ = plan_.half && (arithmetic_.op == Operator::sum || arithmetic_.op == Operator::product);
-  const Use& data = plan_.data();
-  const Datatype& element = element_of(Datatype::of(data.argument.type, data.names->one.type));
-  type_ = widens_ ? MPI_FLOAT : element.handle();
-  op_ = plan_.op;
-  if (!is_for_mpis_op(arithmetic_) || mpi_miscomputes(op_, element))
-    std::tie(type_, op_) = own_type_and_op(arithmetic_, plan_.kept);
-}
-
 Scratch TwoLevelSteps::scratch(int64_t bytes, bool wants_device) const {
-  const bool is_in_one_memory = input_.bytes == 0 || output_.bytes == 0 || input_.device() == output_.device();
+  const bool is_in_one_memory =
+      buffers_.input.bytes == 0 || buffers_.output.bytes == 0 || buffers_.input.device() == buffers_.output.device();
   return {device(), wants_device && is_in_one_memory ? GPUFERRY_BACKEND_PACKED : GPUFERRY_BACKEND_STAGED, bytes};
 }
 
 void TwoLevelSteps::route(const Region& like, int64_t bytes) {
-  const bool needs_cpu = plan_.is_reduction() && (widens_ || op_ != plan_.op);
+  const bool needs_cpu = plan_.is_reduction() && (for_mpi_.widens || for_mpi_.op != plan_.op);
   route_ = route_for(comm_.settings, operation_of(plan_), like.place, true, bytes,
                      {needs_cpu ? Need::host_memory : Need::nothing, plan_.kind == Kind::bcast});
   device_for_mpi_ = like.device();
@@ -126,7 +94,7 @@ char* TwoLevelSteps::address_for_mpi(const Region& memory) const {
 // The ranks at the root's place in their nodes take it between the nodes, and each gives it to its node.
 void TwoLevelSteps::list_broadcast() {
   const bool is_root = plan_.rank == plan_.root;
-  const Region& data = is_root ? input_ : output_;
+  const Region& data = is_root ? buffers_.input : buffers_.output;
   const Levels::Position root = levels_.position_of(plan_.root);
   const bool carries = own_.in_node == root.in_node;
   const std::vector<Range> chunks = chunks_of(bytes_, kMostChunkBytes, granule_of(Element::u8));
@@ -146,7 +114,7 @@ void TwoLevelSteps::list_broadcast() {
     }
     std::vector<int64_t> starts(static_cast<size_t>(root.in_node) + 1, chunk.first);
     starts.resize(static_cast<size_t>(node_size_) + 1, chunk.first + chunk.bytes);
-    within(Result::gathered, carried, output_, std::move(starts)).is_in_place = data.is_dense();
+    within(Result::gathered, carried, buffers_.output, std::move(starts)).is_in_place = data.is_dense();
   }
 }
 
@@ -161,7 +129,7 @@ void TwoLevelSteps::list_allgather() {
     const Region all = chunks_.region(0, row_bytes * node_size_);
     const Region row = chunks_.region(own_.in_node * row_bytes, row_bytes);
     const Range own{own_.node * piece.bytes, piece.bytes};
-    pack(plan_.is_in_place ? output_ : input_,
+    pack(plan_.is_in_place ? buffers_.output : buffers_.input,
          {(plan_.is_in_place ? plan_.rank * block : 0) + piece.first, piece.bytes}, address_of(row) + own.first,
          chunks_.link());
     stage_out(row, own);
@@ -172,9 +140,9 @@ void TwoLevelSteps::list_allgather() {
                                   SharedFence done;
                                   for (int rank = 0; rank < plan_.size; ++rank) {
                                     const auto [node, in_node] = levels_.position_of(rank);
-                                    done =
-                                        output_.unpack(chunks_.data() + in_node * row_bytes + node * piece.bytes,
-                                                       rank * block + piece.first, piece.bytes, chunks_.link(), batch);
+                                    done = buffers_.output.unpack(
+                                        chunks_.data() + in_node * row_bytes + node * piece.bytes,
+                                        rank * block + piece.first, piece.bytes, chunks_.link(), batch);
                                   }
                                   return done;
                                 }});
@@ -188,23 +156,23 @@ void TwoLevelSteps::list_reduction() {
   const int64_t longest = longest_part(chunks[0].bytes, node_size_, granule);
   share_ = scratch(longest);
   route(share_.region(0, 0), longest);
-  if (widens_) converted_ = Scratch(nullptr, GPUFERRY_BACKEND_STAGED, 2 * longest);
+  if (for_mpi_.widens) converted_ = Scratch(nullptr, GPUFERRY_BACKEND_STAGED, 2 * longest);
   const Kind kind = plan_.kind == Kind::reduce ? Kind::reduce : Kind::allreduce;
   for (const Range chunk : chunks) {
     const std::vector<int64_t> starts = starts_of_shares(chunk, node_size_, granule);
     const Region share = share_.region(0, share_of(starts, own_.in_node));
-    const Region partial = widens_ ? converted_.region(0, 2 * share.bytes) : share;
-    within(Result::share, input_, partial, starts).widens = widens_;
-    if (!widens_) stage_out(share, {0, share.bytes});
-    reduce_between(kind, widens_ ? converted_.data() : address_for_mpi(share), partial.bytes);
+    const Region partial = for_mpi_.widens ? converted_.region(0, 2 * share.bytes) : share;
+    within(Result::share, buffers_.input, partial, starts).widens = for_mpi_.widens;
+    if (!for_mpi_.widens) stage_out(share, {0, share.bytes});
+    reduce_between(kind, for_mpi_.widens ? converted_.data() : address_for_mpi(share), partial.bytes);
     if (kind == Kind::reduce && own_.node != levels_.position_of(plan_.root).node) continue;
-    if (widens_) {
+    if (for_mpi_.widens) {
       on_cpu([this, share] {
         narrow(plan_.half.value(), as_floats(converted_.data()), address_for_mpi(share), share.bytes / 2);
       });
     }
     stage_in(share);
-    within(Result::gathered, share, output_, starts).output_start = output_start_;
+    within(Result::gathered, share, buffers_.output, starts).output_start = buffers_.output_start;
   }
 }
 
@@ -212,9 +180,9 @@ void TwoLevelSteps::list_reduction() {
 // terms, and the node then scans by itself. That rank of an exscan has its result already.
 void TwoLevelSteps::list_scan() {
   const int64_t granule = granule_of(arithmetic_.element);
-  const std::vector<Range> chunks = chunks_of(bytes_, kMostChunkBytes / (widens_ ? 2 : 1), granule);
-  const int64_t longest = longest_part(chunks[0].bytes * (widens_ ? 2 : 1), 1, granule);
-  if (widens_) {
+  const std::vector<Range> chunks = chunks_of(bytes_, kMostChunkBytes / (for_mpi_.widens ? 2 : 1), granule);
+  const int64_t longest = longest_part(chunks[0].bytes * (for_mpi_.widens ? 2 : 1), 1, granule);
+  if (for_mpi_.widens) {
     arithmetic_.element = Element::f32;
     converted_ = scratch(chunks[0].bytes, false);
   } else if (device() != nullptr) {
@@ -226,11 +194,11 @@ void TwoLevelSteps::list_scan() {
   const bool is_first = own_.in_node == 0;
   const bool is_inclusive = plan_.kind == Kind::scan;
   for (const Range chunk : chunks) {
-    const Region terms = chunks_.region(0, chunk.bytes * (widens_ ? 2 : 1));
+    const Region terms = chunks_.region(0, chunk.bytes * (for_mpi_.widens ? 2 : 1));
     const Region result = chunks_.region(longest, terms.bytes);
-    const Scratch& packed = widens_ ? converted_ : chunks_;
-    pack(input_, chunk, packed.data(), packed.link());
-    if (widens_)
+    const Scratch& packed = for_mpi_.widens ? converted_ : chunks_;
+    pack(buffers_.input, chunk, packed.data(), packed.link());
+    if (for_mpi_.widens)
       on_cpu(
           [this, chunk] { widen(plan_.half.value(), converted_.data(), as_floats(chunks_.data()), chunk.bytes / 2); });
 
@@ -247,13 +215,13 @@ void TwoLevelSteps::list_scan() {
     within(is_inclusive ? Result::prefix : Result::exclusive_prefix, terms,
            is_inclusive || !is_first ? result : Region{});
 
-    if (output_.bytes == 0) continue;
-    if (widens_) {
+    if (buffers_.output.bytes == 0) continue;
+    if (for_mpi_.widens) {
       on_cpu([this, result] {
         narrow(plan_.half.value(), as_floats(address_of(result)), converted_.data(), result.bytes / 4);
       });
     }
-    unpack(widens_ ? converted_.data() : address_of(result), output_, chunk, packed.link());
+    unpack(for_mpi_.widens ? converted_.data() : address_of(result), buffers_.output, chunk, packed.link());
   }
 }
 
@@ -292,9 +260,9 @@ void TwoLevelSteps::cross(const Call& call, int64_t bytes) {
 
 void TwoLevelSteps::reduce_between(Kind kind, char* address, int64_t bytes) {
   const int root = kind == Kind::reduce ? levels_.position_of(plan_.root).node : own_.node;
-  const Argument share{address, bytes / size_of(type_), type_};
-  const Argument in_place{MPI_IN_PLACE, share.count, type_};
-  cross({kind, own_.node == root ? in_place : share, share, root, op_}, bytes);
+  const Argument share{address, bytes / size_of(for_mpi_.type), for_mpi_.type};
+  const Argument in_place{MPI_IN_PLACE, share.count, for_mpi_.type};
+  cross({kind, own_.node == root ? in_place : share, share, root, for_mpi_.op}, bytes);
 }
 
 ReductionJob& TwoLevelSteps::within(Result result, const Region& input, const Region& output,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/staging.hpp"
+#include "ops/collectives/between_nodes.hpp"
 #include "ops/collectives/step_runner.hpp"
 
 namespace gpuferry::collectives {
@@ -13,15 +14,15 @@ class TwoLevelSteps {
 
   const std::vector<Step>& list() const { return steps_; }
   // Either may be empty.
-  const Region& input() const { return input_; }
-  const Region& output() const { return output_; }
+  const Region& input() const { return buffers_.input; }
+  const Region& output() const { return buffers_.output; }
 
  private:
   using Range = Division::Range;
 
-  void find_buffers();
-  void choose_arithmetic();
-  Device* device() const { return input_.device() != nullptr ? input_.device() : output_.device(); }
+  Device* device() const {
+    return buffers_.input.device() != nullptr ? buffers_.input.device() : buffers_.output.device();
+  }
   // Memory that both buffers can be copied to and from. It is on their device, if they have one and that is wanted.
   Scratch scratch(int64_t bytes, bool wants_device = true) const;
   // Decides how MPI gets up to so many bytes of contiguous memory like this.
@@ -54,18 +55,13 @@ class TwoLevelSteps {
   const int node_size_;
   const int64_t bytes_;  // of the whole data
 
-  Region input_;
-  Region output_;
-  int64_t output_start_ = 0;  // in the whole result
-
+  WholeBuffers buffers_;
   Arithmetic arithmetic_{Operator::sum, Element::u8};  // within the node
-  bool widens_ = false;                                // the terms have 16 bits, and are combined as floats
-  MPI_Datatype type_ = MPI_BYTE;                       // these two are MPI's
-  MPI_Op op_ = MPI_OP_NULL;
+  MpiArithmetic for_mpi_;
 
   Scratch share_;      // what this rank takes to the other nodes
   Scratch chunks_;     // whole chunks, for an allgather and a scan
-  Scratch converted_;  // where `widens_`: the share as floats, or for a scan a chunk as halves
+  Scratch converted_;  // where it widens: the share as floats, or for a scan a chunk as halves
   Route route_ = host_route(1);
   Scratch staged_;  // what MPI is given, if it cannot have the memory itself
   Device* device_for_mpi_ = nullptr;

@@ -1,0 +1,62 @@
+#include "ops/collectives/host_collective.hpp"
+
+#include <cstring>
+
+#include "ops/collectives/mpi_call.hpp"
+#include "protocols/pipeline.hpp"
+
+namespace gpuferry::collectives {
+
+HostCollective::Recipe::Recipe(Plan& plan)
+    : kind(plan.kind), root(plan.root), ranks(plan.size), bytes(whole_bytes(plan)), half(plan.half) {
+  if (plan.is_reduction()) arithmetic = mpi_arithmetic_of(plan, kept);
+  plan.attempt([&] { buffers = buffers_of(plan); });
+  given_bytes = buffers.input.bytes;
+  if (kind != Kind::allgather || plan.failure) return;
+  given_bytes = bytes / ranks;
+  given_start = plan.rank * given_bytes;
+  if (!plan.is_in_place) return;
+  buffers.input = buffers.output;
+  given_first = given_start;
+}
+
+HostCollective::HostCollective(std::shared_ptr<const Recipe> recipe, Device* device)
+    : recipe_(std::move(recipe)),
+      result_start_(is_reduction() ? (recipe_->bytes / kCombinationAlignment + 1) * kCombinationAlignment : 0),
+      copy_(device, GPUFERRY_BACKEND_STAGED, result_start_ + recipe_->bytes + 1),
+      floats_(recipe_->arithmetic.widens ? static_cast<size_t>(recipe_->bytes) : 0) {}
+
+// Every rank gets the whole result of a reduce or a reduce_scatter, and takes its part.
+int HostCollective::post_data(MPI_Comm comm) {
+  const Recipe& recipe = *recipe_;
+  const auto bytes = static_cast<int>(recipe.bytes);
+  if (recipe.kind == Kind::bcast) return MPI_Ibcast(result(), bytes, MPI_BYTE, recipe.root, comm, requests_.data());
+  if (recipe.kind == Kind::allgather)
+    return MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, result(), bytes / recipe.ranks, MPI_BYTE, comm, requests_.data());
+  const auto reduce = recipe.kind == Kind::scan     ? MPI_Iscan
+                      : recipe.kind == Kind::exscan ? MPI_Iexscan
+                                                    : MPI_Iallreduce;
+  const auto [widens, type, op] = recipe.arithmetic;
+  if (!widens)
+    return reduce(given(), result(), bytes / static_cast<int>(size_of(type)), type, op, comm, requests_.data());
+  widen(recipe.half.value(), given(), floats_.data(), bytes / 2);
+  return reduce(floats_.data(), floats_.data() + bytes / 2, bytes / 2, type, op, comm, requests_.data());
+}
+
+void HostCollective::post(MPI_Comm comm, bool is_sound, Task& task) {
+  are_sound_ = is_sound ? 1 : 0;
+  if (!is_sound) std::memset(copy_.data(), 0, static_cast<size_t>(recipe_->bytes));  // so that no term can trap
+  note_mpi(post_data(comm), kMpiCollective, task);
+  note_mpi(MPI_Iallreduce(MPI_IN_PLACE, &are_sound_, 1, MPI_INT, MPI_MIN, comm, &requests_[1]), kMpiCollective, task);
+}
+
+std::optional<bool> HostCollective::test(Task& task) {
+  for (MPI_Request& request : requests_) {
+    if (MPI_Status status; !is_complete(request, task, status)) return std::nullopt;
+  }
+  const int64_t terms = recipe_->bytes / 2;
+  if (recipe_->arithmetic.widens) narrow(recipe_->half.value(), floats_.data() + terms, result(), terms);
+  return are_sound_ != 0;
+}
+
+}  // namespace gpuferry::collectives
