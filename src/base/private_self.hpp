@@ -5,8 +5,13 @@
 namespace gpuferry {
 
 // Makes a communicator of this process alone, whose errors are returned, and gives MPI's code. It runs no callback of
-// the program's. It comes from MPI_COMM_WORLD, in whose delete callbacks MPICH has freed MPI_COMM_SELF already.
+// the program's.
 inline int make_private_self(MPI_Comm* made) {
+#ifdef OPEN_MPI
+  // Its MPI_Comm_create_group copies attributes.
+  const int code = PMPI_Comm_split(MPI_COMM_SELF, 0, 0, made);
+#else
+  // In the delete callbacks of MPI_COMM_WORLD, MPICH has freed MPI_COMM_SELF already.
   constexpr int kTag = 30011;  // it must differ from those of the program's threads that make this call meanwhile
   int rank = 0;
   MPI_Group world = MPI_GROUP_NULL;
@@ -17,6 +22,7 @@ inline int make_private_self(MPI_Comm* made) {
   const int code = PMPI_Comm_create_group(MPI_COMM_WORLD, self, kTag, made);
   PMPI_Group_free(&self);
   PMPI_Group_free(&world);
+#endif
   return code != MPI_SUCCESS ? code : PMPI_Comm_set_errhandler(*made, MPI_ERRORS_RETURN);
 }
 
