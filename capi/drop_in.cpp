@@ -1,5 +1,6 @@
 #include "drop_in.hpp"
 
+#include "device/place.hpp"
 #include "guard.hpp"
 #include "ops/collectives/unsigned_order.hpp"
 #include "ops/drop_in/agreement.hpp"
@@ -26,6 +27,15 @@ int start_drop_in() {
     return MPI_SUCCESS;
   }
   return raising_on("MPI_Init", MPI_COMM_WORLD, drop_in::start);
+}
+
+int look_at_buffer(const void* address, gpuferry_memory* kind, gpuferry_vendor* vendor) {
+  return capi::guarded("looking at a buffer", [&] {
+    const Place place = may_have_device_memory() ? classify(address) : Place{};
+    *kind = place.kind();
+    *vendor = place.module != nullptr ? place.module->vendor : GPUFERRY_VENDOR_NONE;
+    if (place.module != nullptr) chosen_buffer = {address, place};
+  });
 }
 
 Communicator* with_tickets_for(MPI_Comm handle, int peer, int tag, bool is_receive) {
@@ -56,6 +66,8 @@ constinit const capi::DropInCalls gpuferry_private_drop_in{
     .summary = [] { return drop_in::world().summary.c_str(); },
     .note_hints = drop_in::note_hints,
     .free_communicator = drop_in::free_communicator,
+    .look_at_buffer = look_at_buffer,
+    .chosen_address = []() -> const void*& { return chosen_buffer.address; },
     .with_tickets_for = with_tickets_for,
     .is_ticket = forget_unless_ticket,
     .mend_unsigned_order = collectives::mend_unsigned_order,

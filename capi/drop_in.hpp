@@ -25,6 +25,11 @@ struct DropInCalls {
   void (*note_hints)(MPI_Comm, MPI_Info);
   int (*free_communicator)(MPI_Comm*, int (*)(MPI_Comm*));
 
+  // As gpuferry_pointer_info. A module's memory becomes the chosen buffer, whose address must be cleared as the call
+  // ends.
+  int (*look_at_buffer)(const void*, gpuferry_memory*, gpuferry_vendor*);
+  const void*& (*chosen_address)();
+
   // The communicator, if a message with this envelope could be a ticket.
   Communicator* (*with_tickets_for)(MPI_Comm, int peer, int tag, bool is_receive);
   // Whether a matched message is a ticket. If not, the core forgets it.

@@ -65,8 +65,7 @@ Memory memory_at(const void* address) {
   const bool can_skip = has_answered.load(std::memory_order_relaxed);
   Memory memory;
   if (address == nullptr || address == MPI_IN_PLACE || (can_skip && is_in_heap_or_stack(address))) return memory;
-  if (gpuferry_pointer_info(address, &memory.kind, &memory.vendor, nullptr) != GPUFERRY_SUCCESS)
-    return kForGpuferryToTell;
+  if (core.look_at_buffer(address, &memory.kind, &memory.vendor) != GPUFERRY_SUCCESS) return kForGpuferryToTell;
   if (!can_skip) has_answered = true;
   return memory;
 }

@@ -14,6 +14,7 @@ State& thread_state(State& (*ask)()) {
   return *known;
 }
 inline drop_in::Callbacks& callbacks() { return thread_state(core.callbacks); }
+inline void forget_chosen_buffer() { thread_state(core.chosen_address) = nullptr; }
 inline bool& is_in_call() { return thread_state(core.is_in_call); }
 
 // Whether MPI will take a pointer to a status, or to several.

@@ -105,6 +105,7 @@ void Hook::print_report() {
 int leave(int code) {
   is_inside = true;
   if (has_freed_requests.load(std::memory_order_relaxed)) advance_freed_requests();
+  forget_chosen_buffer();
   is_inside = false;
   if (deferred_handlers != 0) run_deferred_handlers();
   return code;

@@ -113,6 +113,7 @@ int dispatch(HookOf<Function>& hook, Arguments... arguments) {
     deferred_handlers = 0;
     if (watched) return leave_after([&] { return Handler::watch(hook, watched, arguments...); });
   }
+  forget_chosen_buffer();
   is_inside = false;
   const auto call = [&] { return hook.own()(arguments...); };
   int code = MPI_SUCCESS;

@@ -23,6 +23,9 @@ Place with_device(Place place) {
 }
 
 Place classify_start(uintptr_t address, const char* name) {
+  if (const ChosenBuffer& chosen = chosen_buffer;
+      address != 0 && address == reinterpret_cast<uintptr_t>(chosen.address))
+    return chosen.place;
   Place place = classify(address);
   if (place.allocation.is_unmapped) fail_argument(name, " is at an address that is reserved, but not mapped");
   return place;

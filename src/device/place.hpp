@@ -1,4 +1,4 @@
-// What memory a buffer is in. Addresses are reused, so nothing here is cached.
+// What memory a buffer is in. Addresses are reused, so nothing here is kept from one call to the next.
 #pragma once
 
 #include "device/device.hpp"
@@ -18,6 +18,14 @@ struct Place {
 
 // Leaves `device` null, and so makes no state.
 Place classify(const void* address);
+
+// The buffer by which the drop-in library has chosen to give this thread's call to gpuferry. place_of() takes its place
+// from here. The address is null outside that call.
+struct ChosenBuffer {
+  const void* address = nullptr;
+  Place place;
+};
+inline thread_local constinit ChosenBuffer chosen_buffer{};
 
 // The memory that `bytes` > 0 contiguous bytes, or `count` elements of a layout, lie in. Throws an ARGUMENT error,
 // naming the argument `name`, if that is partly host and partly device memory, or of two contexts, or runs past the end

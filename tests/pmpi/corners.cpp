@@ -167,6 +167,20 @@ TEST_CASE("a persistent receive that was seen complete keeps its status for the 
   MPI_Request_free(&request);
 }
 
+TEST_CASE("what one call has found out about a buffer does not outlast it") {
+  constexpr int kLong = 2048;
+  const void* earlier = nullptr;
+  for (const int bytes : {kLong / 2, kLong}) {
+    void* memory = nullptr;
+    OK(gpuferry_malloc(static_cast<size_t>(bytes), kDevice, &memory));
+    if (is_emulated() && earlier != nullptr) CHECK(memory == earlier);
+    OK(gpuferry_bcast(memory, bytes, MPI_BYTE, 0, MPI_COMM_SELF, kReady));
+    OK(MPI_Bcast(memory, bytes, MPI_BYTE, 0, MPI_COMM_SELF));
+    OK(gpuferry_free(memory));
+    earlier = memory;
+  }
+}
+
 TEST_CASE("a maximum of unsigned integers is right where one rank has host memory") {
   const Buffer term(world_rank() == 0 ? kDevice : kHost, bytes_of(std::vector{world_rank() == 0 ? ~0U : 1U}));
   OK(MPI_Allreduce(MPI_IN_PLACE, term.data(), 1, MPI_UNSIGNED, MPI_MAX, MPI_COMM_WORLD));
