@@ -207,7 +207,7 @@ def test_reduce_scatter(comm, call, pairs):
 
 @pytest.mark.parametrize("dtype", "? i1 i2 i4 i8 u1 f4 f8 c8 c16".split())
 def test_items_are_reduced_as_what_they_are(world, kind, dtype):
-    # MPICH 4.0 compares unsigned numbers as signed ones, so high ones are refused there.
+    # The oracle is plain mpi4py, for which MPICH 4.0 compares high unsigned numbers as negative ones.
     step = 3 if dtype == "u1" else -3
     expected = np.array([step * world.rank, 0, 1 + world.rank]).astype(dtype)
     both, op = kind(expected), {"b": MPI.LOR, "c": MPI.PROD}.get(expected.dtype.kind, MPI.MIN)
