@@ -41,8 +41,8 @@ class Selftest(Case):
             ("drop-in", pairs),
         ]:
             self.assertEqual(table[way], {pair: "ok" if pair in serves else "ok, another way" for pair in pairs}, way)
-        # A sum needs peer access, and a broadcast one node.
-        self.assertEqual(list(table["in a graph"].values()), ["ok", "ok", "ok, 1 not captured", "ok, 2 not captured"])
+        # Within a node a sum needs peer access.
+        self.assertEqual(list(table["in a graph"].values()), ["ok", "ok", "ok, 1 not captured", "ok"])
         self.assertRegex(text, r"Passed: \d+ trials right, 0 wrong")
 
     def test_slabs_that_are_too_small_for_a_graph_are_named(self):
