@@ -122,11 +122,9 @@ int run_selftest(const Arguments& arguments) {
     const bool has_pipelines =
         !on_any_rank(threads != MPI_THREAD_MULTIPLE, MPI_COMM_WORLD) && results.topology.has_several_nodes();
     const std::vector<Way> ways = list_ways(has_pipelines, has_drop_in());
-    {
-      Stream stream = stream_for_trials(gpu);  // its last graph would wake the helper thread during the timings
-      try_on_all_ranks(ways, memories, stream, results);
-      if (size_of(MPI_COMM_WORLD) > 2) try_on_pairs(ways, memories.front(), stream, results);
-    }
+    Stream stream = stream_for_trials(gpu);
+    try_on_all_ranks(ways, memories, stream, results);
+    if (size_of(MPI_COMM_WORLD) > 2) try_on_pairs(ways, memories.front(), stream, results);
     if (arguments.has("speed")) results.speeds = measure_speeds(results.topology.pairs, ways, gpu.module.vendor);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "gpuferry selftest: %s\n", error.what());

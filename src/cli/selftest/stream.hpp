@@ -22,16 +22,16 @@ class Stream {
   void upload(double* to, std::span<const double> values);
   void download(std::span<double> values, const double* from);
 
-  // The stream keeps the graph of its last capture.
+  // The stream keeps the graph of its last capture, until drop_graph().
   void begin_capture();
   void end_capture();
   void abandon_capture();
   void launch_graph();
+  void drop_graph();
 
  private:
   void require(Status status) const;
   void copy(void* to, const void* from, size_t bytes);
-  void drop_graph();
 
   const Module& module_;
   Memory pinned_;

@@ -135,6 +135,7 @@ Tally run_trial(Connection& connection, const Trial& trial, const Arrays& arrays
     const int rounds = is_in_graph || trial.operation == GPUFERRY_OPERATION_POINT_TO_POINT ? kRepeats : 1;
     for (int round = 0; round < rounds; ++round) intact &= arrives_intact(connection, trial, arrays, count, element);
   }
+  if (is_in_graph) connection.stream->drop_graph();
   MPI_Type_free(&gapped);
   if (on_any_rank(!intact, connection.comm())) return {.failed = 1};
   return is_captured ? Tally{.passed = 1} : Tally{.not_captured = 1};

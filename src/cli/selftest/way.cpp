@@ -42,12 +42,13 @@ std::string Way::name() const {
 
 std::vector<Way> list_ways(bool has_pipelines, bool has_drop_in) {
   using enum Way::Entrance;
-  std::vector<Way> ways{{ordinary},       {ordinary, "staged"}, {ordinary, "packed"}, {ordinary, "direct"}, {fast},
-                        {fast, "inline"}, {fast, "peer"},       {fast, "peer", true}, {fast, "shared"}};
-  if (has_pipelines) ways.push_back({fast, "pipelined"});
-  ways.push_back({fast, "whole"});
+  std::vector<Way> ways{{ordinary}, {ordinary, "staged"}, {ordinary, "packed"}, {ordinary, "direct"}, {fast}};
+  // Not last: the helper thread ends a graph across nodes with MPI calls, and MPICH 4.0 aborts if it finalizes then.
   for (const auto completion : {Way::Completion::on_stream, Way::Completion::in_graph})
     ways.push_back({fast, "auto", false, completion});
+  ways.insert(ways.end(), {{fast, "inline"}, {fast, "peer"}, {fast, "peer", true}, {fast, "shared"}});
+  if (has_pipelines) ways.push_back({fast, "pipelined"});
+  ways.push_back({fast, "whole"});
   if (has_drop_in) ways.push_back({drop_in});
   return ways;
 }
