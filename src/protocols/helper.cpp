@@ -81,13 +81,16 @@ void Helper::run() {
   const LibraryCall in_call;
   microseconds nap = kShortestNap;
   Clock::time_point next_tending{};
-  while (is_running_) {
+  for (uint32_t rounds = 0; is_running_;) {
+    // Then naps would only take the program's core and its lock. Peers ring once it has gone away.
+    const bool is_program_in_library = node_.engine().rounds() != rounds;
     const Engine::Outcome outcome = serve();
+    rounds = node_.engine().rounds();
     const bool looks_for_freed_arrays = Clock::now() >= next_tending;
     if (looks_for_freed_arrays) next_tending = Clock::now() + kTendingInterval;
     const bool has_lent_arrays = node_.tend(looks_for_freed_arrays);
     nap = outcome.has_moved || !outcome.has_active_tasks ? kShortestNap : std::min(2 * nap, kLongestNap);
-    const microseconds sleep = outcome.has_active_tasks ? nap
+    const microseconds sleep = outcome.has_active_tasks ? (is_program_in_library ? kLongestNap : nap)
                                : pipelines_ != 0        ? kLongestNap
                                : has_lent_arrays        ? kTendingInterval
                                                         : kForever;

@@ -110,6 +110,9 @@ class LocalNode final : public Poller {
   void remove_captured_send(const Enqueueable& send);
   std::vector<std::shared_ptr<Enqueueable>> captured_sends(uint64_t capture) const;
 
+  // Tells the peers that this rank is at work, so that they do not wake its helper thread.
+  void beat();
+
   // For flags in a slab: see device/exchange.hpp.
   uint64_t next_stamp() { return stamps_() | 1; }
 
@@ -146,7 +149,6 @@ class LocalNode final : public Poller {
     Semaphores view;
   };
 
-  void beat();
   void collect_replies();
   void add_tickets();
   std::span<const std::unique_ptr<Peer>> peers() const { return {peers_.data(), peer_count_}; }

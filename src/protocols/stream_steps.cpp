@@ -148,7 +148,9 @@ void StreamSteps::enqueue_gates(std::span<StreamFlag* const> raised, std::span<S
 
 void StreamSteps::end_step() {
   if (!awaited_.empty() || !copies_.empty()) pass_gates();
+  node_.beat();
   copies_.enqueue_on(handle_);
+  node_.beat();
   raised_.insert(raised_.end(), to_raise_.begin(), to_raise_.end());
   to_raise_.clear();
   flag_of_step_ = nullptr;
@@ -175,6 +177,7 @@ void StreamSteps::drain() const noexcept {
 SharedStreamWork StreamSteps::commit(const std::function<void()>& add_steps) {
   const std::shared_ptr<StreamWork> work = launch_.work;
   try {
+    node_.beat();
     follow_earlier_launches();
     add_steps();
     if (launch_.tasks.empty()) return work;
