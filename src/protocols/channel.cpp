@@ -1,7 +1,9 @@
 #include "protocols/channel.hpp"
 
 #include "base/private_self.hpp"
+#include "protocols/proxied.hpp"
 #include "request/communicator.hpp"
+#include "support/quirks.hpp"
 
 namespace gpuferry {
 
@@ -70,6 +72,7 @@ Channel::~Channel() {
   if (!is_open() && mpi_is_usable()) drop_unreceived();
   if (rank == 0) fabric->free_collective_tag(terms.collective_tag);
   if (fabric->runtime() == nullptr) return;
+  if (has_pipelines_ && has_quirk(Quirk::finalize_drops_lock_early) && mpi_is_usable()) Proxied::let_leftovers_end();
   if (has_lent_arrays) node().take_back_arrays();
   const Engine::Lock lock = engine().lock();
   if (has_pipelines_) fabric->count_pipelines(-1);

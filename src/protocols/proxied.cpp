@@ -39,6 +39,16 @@ Proxied::~Proxied() {
 
 bool Proxied::would_be_too_many(int64_t bytes) { return proxied_bytes + bytes > kMostProxiedBytes; }
 
+// The other ends may keep their graphs for any time, and the driver tells of a graph's end a moment later.
+void Proxied::let_leftovers_end() {
+  constexpr std::chrono::milliseconds kPatienceWithDriver{2};
+  constexpr std::chrono::milliseconds kPatienceWithPeers{500};
+  for (const Clock::time_point start = Clock::now(); proxied_transfers != 0; std::this_thread::yield()) {
+    engine().advance();
+    if (Clock::now() - start > (live_graphs != 0 ? kPatienceWithDriver : kPatienceWithPeers)) return;
+  }
+}
+
 bool Proxied::is_finalizing() { return is_ending_proxies; }
 
 }  // namespace gpuferry

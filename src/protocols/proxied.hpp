@@ -15,6 +15,8 @@ class Proxied {
 
   // Whether a send of `bytes` more would be too far ahead of its receivers. It needs no lock.
   static bool would_be_too_many(int64_t bytes);
+  // Lets those end whose streams and graphs are gone, unless that takes long. Not under the lock.
+  static void let_leftovers_end();
   // From then on a graph's transfers end, as if it had been destroyed.
   static bool is_finalizing();
 

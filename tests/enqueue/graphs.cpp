@@ -227,3 +227,29 @@ TEST_CASE("a rank whose replay waits still receives after its peer has taken mem
   CHECK(in.error_after(payload(shape, theirs())) == "");
   if (world_rank() == 0) CHECK(lent.error_after(payload(shape, theirs(1))) == "");
 }
+
+TEST_CASE("a send that was posted before a replay arrives while that waits") {
+  SKIP_UNLESS(world_size() == 2, "it is written for two ranks");
+  const Comm comm = fast_comm();
+  const Stream stream;
+  const Shape shape = spaced_ints(kMany);
+  Operand out(kDevice, shape, mine());
+  Operand in(kDevice, shape, kStale);
+  Operand saved(kDevice, shape, kStale);
+  Operand plain(kDevice, shape, mine(1));
+  pass_on(out, in, comm);
+  const Graph graph(stream, [&] {
+    enqueue_exchange(out, in, comm, stream);
+    queue_copy(stream, saved, in);
+  });
+  gpuferry_request request = GPUFERRY_REQUEST_NULL;
+  if (world_rank() == 0) OK(gpuferry_isend(TRIPLE(plain), 1, 1, comm, stream, &request));
+  if (world_rank() == 1) meet();
+  if (world_rank() == 1) OK(gpuferry_recv(TRIPLE(plain), 0, 1, comm, stream, MPI_STATUS_IGNORE));
+  for (int replay = 0; replay < 3; ++replay) graph.launch(stream);
+  if (world_rank() == 0) meet();
+  OK(gpuferry_wait(&request, MPI_STATUS_IGNORE));
+  RUNTIME(synchronize, stream);
+  CHECK(in.error_after(payload(shape, theirs())) == "");
+  if (world_rank() == 1) CHECK(plain.error_after(payload(shape, theirs(1))) == "");
+}
