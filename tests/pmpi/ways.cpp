@@ -108,9 +108,12 @@ TEST_CASE("MPI carries no device memory of a blocking collective if all ranks ha
     const bool is_ours = !is_ordinary() && std::ranges::count(who, 0) == 0;
     for (const auto& [name, call] : calls) {
       INFO(name);
+      const Ways ways = ways_of(call);
+      // It leaves a long broadcast of two ranks too, unless that MPI would stage it.
+      if (name == std::string("Bcast") && size == 2 && backend == GPUFERRY_BACKEND_DIRECT) continue;
       const bool is_rooted = name == std::string("Gather") || name == std::string("Scatter");
       const bool is_left = is_rooted && backend == GPUFERRY_BACKEND_DIRECT;
-      CHECK((ways_of(call).ordinary == 0) == ((is_ours && !is_left) || !has_drop_in()));
+      CHECK((ways.ordinary == 0) == ((is_ours && !is_left) || !has_drop_in()));
     }
   });
 }
