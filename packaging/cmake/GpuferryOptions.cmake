@@ -36,7 +36,7 @@ gpuferry_choice(GPUFERRY_DEFAULT_BACKEND "The default of the backend setting" au
 option(GPUFERRY_WITH_PYTHON "Build the Python package" OFF)
 option(GPUFERRY_MODULES_ONLY "Build only the CUDA and HIP modules, for an installed library of this release" OFF)
 option(GPUFERRY_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
-set(GPUFERRY_SKIP_TESTS "" CACHE STRING "Folders of tests/ to leave out")
+set(GPUFERRY_SKIP_TESTS "" CACHE STRING "Suites of tests/ to leave out")
 option(GPUFERRY_BUILD_BENCH "Build the benchmarks" OFF)
 
 # Adds a line to the summary, which is also the text of gpuferry_build_info.
