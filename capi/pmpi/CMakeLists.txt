@@ -3,7 +3,7 @@ gpuferry_add_component(pmpi "Makes an unmodified MPI program GPU-aware" KEEP_LIN
   SOURCES attached.cpp buffers.cpp collective_call.cpp collectives.cpp communicators.cpp errors.cpp files.cpp
     handlers.cpp held_types.cpp host_messages.cpp intercept.cpp local.cpp mirror.cpp one_sided.cpp operations.cpp
     partitioned.cpp plain_memory.cpp point_to_point.cpp probes.cpp queries.cpp requests.cpp startup.cpp)
-target_link_libraries(gpuferry_pmpi PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(gpuferry_pmpi PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 # Every MPI call reads its few thread-local words.
 target_compile_options(gpuferry_pmpi PRIVATE -ftls-model=initial-exec)
 include(CheckSymbolExists)
