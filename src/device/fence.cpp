@@ -9,8 +9,8 @@ void Fence::follow(const std::shared_ptr<FenceLine>& line) {
   line->newest = weak_from_this();
 }
 
-void Fence::hold_up(StreamHandle stream, uint64_t stream_id) const {
-  if (passed_ || (line_ != nullptr && line_->stream_id == stream_id)) return;
+void Fence::hold_up(StreamHandle stream) const {
+  if (passed_) return;
   const DeviceScope scope = device_.enter();
   device_.check(device_.module().follow_event(stream, event_), "make a stream wait for another");
 }

@@ -44,8 +44,9 @@ class Fence : public std::enable_shared_from_this<Fence> {
   // event takes over a microsecond, and one answer for the newest settles them all.
   void follow(const std::shared_ptr<FenceLine>& line);
 
+  bool is_on(uint64_t stream_id) const { return line_ != nullptr && line_->stream_id == stream_id; }
   // For one that is settled after a stream's work: has `stream`, of the same device, wait for it. Throws.
-  void hold_up(StreamHandle stream, uint64_t stream_id) const;
+  void hold_up(StreamHandle stream) const;
 
   // False until it is settled. Throws if the work failed.
   bool has_passed() { return passed_.load(std::memory_order_acquire) || look(); }

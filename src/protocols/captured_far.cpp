@@ -66,7 +66,7 @@ void FarCapturedWriter::send(Round& round) {
     round.has_moved = true;
   }
   // Asked first, since the graph raises its last flag before it ends.
-  const bool is_over = is_out_of_use() || Proxied::is_finalizing();
+  const bool is_over = is_out_of_use() || receiver_is_gone_ || Proxied::is_finalizing();
   if (has_sent_end_) return;
   const bool has_data = lower_on_host(flags_->flags.on_host[kFull]) && !receiver_is_gone_;
   if (!has_data && !is_over) return;

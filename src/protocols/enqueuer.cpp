@@ -35,18 +35,20 @@ bool Enqueuer::takes(Device& device, MPI_Comm comm) {
   return steps_.has_value();
 }
 
-void Enqueuer::launch(const Participants& participants) {
+void Enqueuer::launch(const Participants& participants, Engine::Lock* lock) {
   Participants working;
-  const SharedStreamWork work = steps_->commit([&] {
-    for (auto next = participants.begin(); next != participants.end(); ++next) {
-      try {
-        if ((*next)->give_work(*steps_)) working.push_back(*next);
-      } catch (...) {
-        working.insert(working.end(), next, participants.end());  // all hear of the failure
-        throw;
-      }
-    }
-  });
+  const SharedStreamWork work = steps_->commit(
+      [&] {
+        for (auto next = participants.begin(); next != participants.end(); ++next) {
+          try {
+            if ((*next)->give_work(*steps_)) working.push_back(*next);
+          } catch (...) {
+            working.insert(working.end(), next, participants.end());  // all hear of the failure
+            throw;
+          }
+        }
+      },
+      lock);
   for (const std::shared_ptr<Enqueueable>& each : working) each->note_enqueued(work);
 }
 
@@ -61,12 +63,12 @@ bool Enqueuer::launch_captured_sends() {
 
 bool Enqueuer::launch_what_is_ready() {
   if (sends_.empty() && receives_.empty()) return true;
-  const Engine::Lock lock = engine().lock();
-  if (!is_capturing() && !sends_.empty()) launch(std::exchange(sends_, {}));
+  Engine::Lock lock = engine().lock();
+  if (!is_capturing() && !sends_.empty()) launch(std::exchange(sends_, {}), &lock);
   if (!std::ranges::all_of(sends_, &Enqueueable::is_ready) || !std::ranges::all_of(receives_, &Enqueueable::is_ready))
     return false;
   if (is_capturing() && !launch_captured_sends()) return false;
-  launch(receives_);
+  launch(receives_, &lock);
   for (const std::shared_ptr<Enqueueable>& each : std::exchange(receives_, {})) each->leave();
   sends_.clear();
   return true;

@@ -60,7 +60,7 @@ class Enqueuer {
  private:
   using Participants = std::vector<std::shared_ptr<Enqueueable>>;
 
-  void launch(const Participants& participants);
+  void launch(const Participants& participants, Engine::Lock* lock = nullptr);
 
   ProgramStream stream_;
   Enqueuer* outer_;

@@ -71,10 +71,11 @@ bool LentArrays::retire_freed() {
   return !arrays_.empty();
 }
 
-void LentArrays::retire_all() {
+bool LentArrays::retire_all() {
   const std::lock_guard lock(mutex_);
-  std::erase_if(arrays_, [](const auto& entry) { return entry.second.use_count() == 1; });  // a send holds the others
+  std::erase_if(arrays_, [](const auto& entry) { return entry.second.use_count() == 1; });
   exports_.retire_unused();
+  return !arrays_.empty();
 }
 
 }  // namespace gpuferry

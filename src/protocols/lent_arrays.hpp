@@ -30,7 +30,8 @@ class LentArrays {
 
   // Has the peers unmap those that the program has freed. Says whether any are left.
   bool retire_freed();
-  void retire_all();
+  // All but those that a send still holds. Says whether any are left.
+  bool retire_all();
 
  private:
   void drop_freed();

@@ -137,12 +137,14 @@ bool LocalNode::tend(bool looks_for_freed_arrays) {
   return has_lent_arrays_;
 }
 
+// A send that has spilled is complete, but holds its array until the receiver has come.
 void LocalNode::take_back_arrays() {
-  engine_.advance(Driver::helper);  // ends the tickets that name them
-  arrays_.retire_all();
-  for (const auto end = Clock::now() + kPatienceWithImporters;
-       exports_.is_retired_memory_mapped() && Clock::now() < end;)
+  for (const auto end = Clock::now() + kPatienceWithImporters; Clock::now() < end;) {
+    engine_.advance(Driver::helper);  // ends the tickets that name them
+    const bool are_held = arrays_.retire_all() && live_graphs == 0;
+    if (!are_held && !exports_.is_retired_memory_mapped()) return;
     std::this_thread::sleep_for(std::chrono::microseconds(100));
+  }
 }
 
 void LocalNode::trim() {

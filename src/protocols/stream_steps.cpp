@@ -36,8 +36,8 @@ void require_capturable(const Region& region, const Capture& capture) {
     fail(GPUFERRY_ERROR_UNSUPPORTED, "the capturing stream is of another device or context than the memory");
 }
 
-void StreamSteps::follow(const SharedFence& fence) const {
-  if (fence != nullptr) fence->hold_up(handle_, stream_.id());
+void StreamSteps::follow(SharedFence fence) {
+  if (fence != nullptr && !fence->is_on(stream_.id())) followed_.push_back(std::move(fence));
 }
 
 void StreamSteps::follow(const Capture& capture) const {
@@ -117,6 +117,7 @@ void StreamSteps::exchange() {
 }
 
 void StreamSteps::pass_gates() {
+  for (const SharedFence& fence : std::exchange(followed_, {})) fence->hold_up(handle_);
   if (const std::optional<ShortReduction> reduction = std::exchange(held_reduction_, std::nullopt)) {
     const DeviceScope scope = device_.enter();
     device_.check(device_.module().reduce_short(&*reduction, handle_), "launch a kernel");
@@ -166,25 +167,33 @@ void StreamSteps::hold_for_graph() {
   launch_.is_destroyed = is_destroyed;
 }
 
-// What is on the stream must not outlive the memory that it uses. It waits only for what the peers have enqueued.
+// What is on the stream must not outlive the memory that it uses.
 void StreamSteps::drain() const noexcept {
+  for (const FlagWait& wait : launch_.waits) {
+    if (wait.peer == nullptr) raise_on_host(*wait.flag.on_host);  // its own task would, but that has failed with this
+  }
   try {
     stream_.wait();
   } catch (...) {  // NOLINT(bugprone-empty-catch): then its work has ended too
   }
 }
 
-SharedStreamWork StreamSteps::commit(const std::function<void()>& add_steps) {
+SharedStreamWork StreamSteps::commit(const std::function<void()>& add_steps, Engine::Lock* lock) {
   const std::shared_ptr<StreamWork> work = launch_.work;
+  const auto unlock = [&] {
+    return lock != nullptr ? std::make_optional<Engine::Unlocked>(*lock, launch_.tasks) : std::nullopt;
+  };
   try {
     node_.beat();
     follow_earlier_launches();
     add_steps();
     if (launch_.tasks.empty()) return work;
-    end_step();
     if (stream_.is_capturing()) {
+      end_step();
       hold_for_graph();
     } else {
+      const auto unlocked = unlock();
+      end_step();
       pass_gates();
       launch_.end = stream_.mark_on(device_);
     }
@@ -195,7 +204,13 @@ SharedStreamWork StreamSteps::commit(const std::function<void()>& add_steps) {
     node_.stream_watch().add(std::exchange(launch_, {}));
   } catch (...) {
     *work = {true, current_error()};
-    stream_.is_capturing() ? stream_.spoil_capture() : drain();
+    if (stream_.is_capturing()) {
+      stream_.spoil_capture();
+    } else {
+      const auto unlocked = unlock();
+      drain();
+    }
+    followed_.clear();
     copies_ = Batch(Lane::out, Batch::Locked::yes);
     for (std::vector<StreamFlag*>* flags : {&raised_, &awaited_, &to_raise_}) flags->clear();
     message_ends_.clear();

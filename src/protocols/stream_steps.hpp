@@ -41,8 +41,8 @@ class StreamSteps {
   Device& device() const { return device_; }
   StreamHandle handle() const { return handle_; }
 
-  // The stream comes after this work, from now on. Both may throw.
-  void follow(const SharedFence& fence) const;
+  // The stream comes after this work, from this step on. The second may throw.
+  void follow(SharedFence fence);
   void follow(const Capture& capture) const;
 
   // A flag that is `lowered` serves again. In one step, all are or none.
@@ -70,7 +70,9 @@ class StreamSteps {
 
   // Runs `add_steps`, enqueues what it has added, and has that watched. A failure of either is in the result. In a
   // capture what does not wait may be left for the next gate.
-  SharedStreamWork commit(const std::function<void()>& add_steps);
+  // A driver whose queue is full blocks until the stream moves, which may need the helper thread. So if `lock` is
+  // given, it is free while the work is enqueued.
+  SharedStreamWork commit(const std::function<void()>& add_steps, Engine::Lock* lock = nullptr);
   // Enqueues those. Throws.
   void pass_gates();
 
@@ -88,6 +90,7 @@ class StreamSteps {
   char* own_flags_;
   MPI_Comm blamed_;
 
+  std::vector<SharedFence> followed_;
   std::vector<StreamFlag*> raised_;  // by the next gate
   std::vector<StreamFlag*> awaited_;
   bool lowers_ = false;

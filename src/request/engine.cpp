@@ -36,6 +36,16 @@ void Engine::Mutex::lock_in_turn() {
   --waiting_;
 }
 
+Engine::Unlocked::Unlocked(Lock& lock, std::span<const std::shared_ptr<Task>> tasks) : lock_(lock), tasks_(tasks) {
+  for (const std::shared_ptr<Task>& task : tasks_) task->is_held_ = true;
+  lock_.unlock();
+}
+
+Engine::Unlocked::~Unlocked() {
+  lock_.lock();
+  for (const std::shared_ptr<Task>& task : tasks_) task->is_held_ = false;
+}
+
 void Engine::activate(Task& task) {
   if (task.is_active_) return;
   active_.push_back(task.shared_from_this());
@@ -50,7 +60,7 @@ void Engine::advance_tasks(Round& round) {
     Task& task = *active_[index];
     Task::Next next = Task::Next::again;
     try {
-      if (!task.is_in_chore_) next = task.advance(round);
+      if (!task.is_in_chore_ && !task.is_held_) next = task.advance(round);
     } catch (...) {
       task.note_failure(current_error());
     }

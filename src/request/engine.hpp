@@ -6,6 +6,7 @@
 
 #include <chrono>
 #include <functional>
+#include <span>
 #include <thread>
 
 #include "base/immortal.hpp"
@@ -55,6 +56,7 @@ class Task : public std::enable_shared_from_this<Task> {
   std::atomic<bool> is_done_{false};
   bool is_active_ = false;
   bool is_in_chore_ = false;
+  bool is_held_ = false;
 };
 
 // One pass over the active tasks. The copies that they start are launched together at its end.
@@ -145,6 +147,19 @@ class Engine {
 
   [[nodiscard]] Lock lock() { return Lock(mutex_); }
   bool is_locked_here() const { return mutex_.is_held_here(); }
+
+  // For its life the lock is free, and `tasks` are not advanced. Not within a round.
+  class Unlocked {
+   public:
+    Unlocked(Lock& lock, std::span<const std::shared_ptr<Task>> tasks);
+    ~Unlocked();
+    Unlocked(const Unlocked&) = delete;
+    Unlocked& operator=(const Unlocked&) = delete;
+
+   private:
+    Lock& lock_;
+    std::span<const std::shared_ptr<Task>> tasks_;
+  };
 
   // These need the lock.
   void add_poller(Poller& poller) { pollers_.push_back(&poller); }

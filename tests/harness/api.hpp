@@ -17,6 +17,12 @@ inline const gpuferry_stream kReady = GPUFERRY_STREAM_NONE;  // NOLINT(misc-misp
 constexpr int kFew = 24;
 constexpr int kMany = 40000;
 
+// Whether MPI may complete a receive into this memory after it has told the sender, and after later messages.
+inline bool may_complete_late(gpuferry_memory kind) {
+  return kind != kHost && kind != GPUFERRY_MEMORY_PINNED && !is_emulated() &&
+         mpi_takes(GPUFERRY_OPERATION_POINT_TO_POINT, kDevice);
+}
+
 // Sizes and rounds are cut short unless TEST_FULL=1.
 inline int scaled(int brief, int full) { return option("TEST_FULL", 0) != 0 ? full : brief; }
 

@@ -83,10 +83,24 @@ class Ring {
     OK(calls_.sendrecv(nullptr, 0, MPI_CHAR, out_.dest, out_.tag, nullptr, 0, MPI_CHAR, in_.source, in_.tag, comm_,
                        kReady, MPI_STATUS_IGNORE));
     end_.workspace.expect(slot, pattern(in_.bytes, in_.seed));
-    if (in_.bytes != 0) end_.workspace.check(slot);
+    if (in_.bytes == 0) return;
+    while (may_complete_late(slot.kind) && !is_right(slot)) {
+      OK(calls_.sendrecv(nullptr, 0, MPI_CHAR, end_.rank, out_.tag, nullptr, 0, MPI_CHAR, end_.rank, out_.tag, comm_,
+                         kReady, MPI_STATUS_IGNORE));
+    }
+    end_.workspace.check(slot);
   }
 
  private:
+  bool is_right(const Slot& slot) const {
+    try {
+      end_.workspace.check(slot);
+      return true;
+    } catch (const std::runtime_error&) {
+      return false;
+    }
+  }
+
   void meet_all() const { MPI_Barrier(end_.traffic.control); }
 
   void send(Calls::Send call) {

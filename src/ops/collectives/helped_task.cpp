@@ -31,12 +31,6 @@ void HelpedTask::begin(std::shared_ptr<Fabric> fabric, std::shared_ptr<HelperCom
   engine().activate(*this);
 }
 
-std::optional<MPI_Comm> HelpedTask::take_turn() {
-  if (comms_->posted != turn_) return std::nullopt;
-  ++comms_->posted;
-  return *comms_->data;
-}
-
 Task::Next HelpedTask::advance(Round& round) {
   if (!proxied_) return Next::sleep;
   if (!round.may_call_mpi()) return Next::again;
@@ -61,9 +55,9 @@ void HelpedTask::await_result(StreamSteps& steps, FlagTable::SharedLease flag, c
   steps.copy({dense_side(collective_.taken()), output, 0, buffers.output.bytes}, Link::bus);
 }
 
-EnqueuedCollective::EnqueuedCollective(const SharedRecipe& recipe, gpuferry_stream stream, std::optional<Error> earlier)
-    : HelpedTask(recipe, earlier ? nullptr : device_of(recipe->buffers), false) {
-  failure = std::move(earlier);
+EnqueuedCollective::EnqueuedCollective(const SharedRecipe& recipe, gpuferry_stream stream,
+                                       const std::optional<Error>& earlier)
+    : HelpedTask(recipe, earlier ? nullptr : device_of(recipe->buffers), false, earlier) {
   if (failure) return;
   const Region& input = recipe->buffers.input;
   Device* const device = input.device();
@@ -84,8 +78,9 @@ EnqueuedCollective::EnqueuedCollective(const SharedRecipe& recipe, gpuferry_stre
 
 bool EnqueuedCollective::give_work(StreamSteps& steps) {
   if (step_ == Step::unpack || failure) return false;
-  const Region& output = collective_.recipe().buffers.output;
-  if (output.bytes != 0 && output.device() != device()) return false;
+  const auto& [input, output, start] = collective_.recipe().buffers;
+  const auto is_elsewhere = [&](const Region& region) { return region.bytes != 0 && region.device() != device(); };
+  if (is_elsewhere(input) || is_elsewhere(output)) return false;
   answered_ = steps.take_flag();
   await_result(steps, answered_, output.bytes != 0 ? output.side() : Side{}, StreamSteps::Afterwards::stays_raised);
   return true;
@@ -106,9 +101,9 @@ bool EnqueuedCollective::carry_on(Round& round) {
     step_ = Step::await_turn;
   }
   if (step_ == Step::await_turn) {
-    const std::optional<MPI_Comm> comm = take_turn();
-    if (!comm) return false;
-    collective_.post(*comm, !failure, *this);
+    if (comm_in_turn() == MPI_COMM_NULL) return false;
+    collective_.post(comm_in_turn(), !failure, *this);
+    end_turn();
     step_ = Step::in_mpi;
     round.has_moved = true;
   }
@@ -166,9 +161,8 @@ class CapturedCollective::Input final : public Enqueueable {
 };
 
 CapturedCollective::CapturedCollective(const SharedRecipe& recipe, const Capture& capture, Runtime& runtime,
-                                       std::optional<Error> earlier)
-    : HelpedTask(recipe, capture.device, true), node_(runtime.node), capture_(capture) {
-  failure = std::move(earlier);
+                                       const std::optional<Error>& earlier)
+    : HelpedTask(recipe, capture.device, true, earlier), node_(runtime.node), capture_(capture) {
   if (failure) return;
   try {
     const auto side_of = [&](const Region& region) {
@@ -217,16 +211,16 @@ void CapturedCollective::conclude() {
 
 // Ranks that are not capturing run the collective once, so this takes part in that, as one that has failed.
 void CapturedCollective::take_own_comm() {
-  const std::optional<MPI_Comm> comm = have_all_called() ? take_turn() : std::nullopt;
-  if (!comm) return;
+  if (!have_all_called() || comm_in_turn() == MPI_COMM_NULL) return;
   if (are_all_captured()) {
     own_comm_.reset(new MPI_Comm(MPI_COMM_NULL));
-    note_mpi(MPI_Comm_idup(*comm, own_comm_.get(), &duplicating_), "MPI_Comm_idup", *this);
+    note_mpi(MPI_Comm_idup(comm_in_turn(), own_comm_.get(), &duplicating_), "MPI_Comm_idup", *this);
     step_ = Step::duplicate;
     return;
   }
   note_failure({GPUFERRY_ERROR_UNSUPPORTED, "another rank has not captured this collective, or cannot"});
-  collective_.post(*comm, false, *this);
+  collective_.post(comm_in_turn(), false, *this);
+  end_turn();
   step_ = Step::in_mpi;
 }
 
@@ -249,8 +243,10 @@ void CapturedCollective::replay(Round& round) {
 
 bool CapturedCollective::carry_on(Round& round) {
   if (step_ == Step::await_turn) take_own_comm();
-  if (MPI_Status status; step_ == Step::duplicate && is_complete(duplicating_, *this, status))
+  if (MPI_Status status; step_ == Step::duplicate && is_complete(duplicating_, *this, status)) {
+    end_turn();  // only now, since Open MPI makes collectives of its own for the duplicate, at any time
     step_ = Step::await_replay;
+  }
   if (step_ == Step::await_replay || step_ == Step::in_mpi) replay(round);
   if (step_ == Step::ended && !is_done())
     note_failure({GPUFERRY_ERROR_UNSUPPORTED, "another rank's capture has ended without this collective"});

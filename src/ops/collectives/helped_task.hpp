@@ -45,16 +45,19 @@ class HelpedTask : public Task, public Enqueueable {
   Next advance(Round& round) final;
 
  protected:
-  HelpedTask(SharedRecipe recipe, Device* device, bool is_captured)
-      : collective_(std::move(recipe), device), device_(device), is_captured_(is_captured) {}
+  HelpedTask(SharedRecipe recipe, Device* device, bool is_captured, std::optional<Error> earlier)
+      : collective_(std::move(recipe), device, earlier), device_(device), is_captured_(is_captured) {
+    failure = std::move(earlier);
+  }
 
   // After the first collective, or at once if it need not know of that. Says whether it has made all its MPI calls.
   virtual bool carry_on(Round& round) = 0;
 
   bool have_all_called() const { return calling_ == MPI_REQUEST_NULL; }
   bool are_all_captured() const { return are_all_captured_ != 0; }
-  // If so, this call posts on the communicator that it gets.
-  std::optional<MPI_Comm> take_turn();
+  // Null unless it is this one's turn to post there.
+  MPI_Comm comm_in_turn() const { return comms_->posted == turn_ ? *comms_->data : MPI_COMM_NULL; }
+  void end_turn() { ++comms_->posted; }
   void await_result(StreamSteps& steps, FlagTable::SharedLease flag, const Side& output,
                     StreamSteps::Afterwards afterwards, std::function<bool()> is_abandoned = {});
 
@@ -76,7 +79,7 @@ class HelpedTask : public Task, public Enqueueable {
 class EnqueuedCollective final : public HelpedTask {
  public:
   // Enqueues the input on `stream`, unless there is `earlier` failure.
-  EnqueuedCollective(const SharedRecipe& recipe, gpuferry_stream stream, std::optional<Error> earlier);
+  EnqueuedCollective(const SharedRecipe& recipe, gpuferry_stream stream, const std::optional<Error>& earlier);
 
   bool is_ready() const override { return have_all_called(); }
   bool give_work(StreamSteps& steps) override;
@@ -98,7 +101,7 @@ class EnqueuedCollective final : public HelpedTask {
 class CapturedCollective final : public HelpedTask {
  public:
   CapturedCollective(const SharedRecipe& recipe, const Capture& capture, Runtime& runtime,
-                     std::optional<Error> earlier);
+                     const std::optional<Error>& earlier);
 
   // Before begin(): the input goes into the graph before its next wait, as a send does.
   void enlist();

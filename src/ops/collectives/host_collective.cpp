@@ -20,11 +20,18 @@ HostCollective::Recipe::Recipe(Plan& plan)
   given_first = given_start;
 }
 
-HostCollective::HostCollective(std::shared_ptr<const Recipe> recipe, Device* device)
+HostCollective::HostCollective(std::shared_ptr<const Recipe> recipe, Device* device, std::optional<Error>& failure)
     : recipe_(std::move(recipe)),
       result_start_(is_reduction() ? (recipe_->bytes / kCombinationAlignment + 1) * kCombinationAlignment : 0),
-      copy_(device, GPUFERRY_BACKEND_STAGED, result_start_ + recipe_->bytes + 1),
-      floats_(recipe_->arithmetic.widens ? static_cast<size_t>(recipe_->bytes) : 0) {}
+      floats_(recipe_->arithmetic.widens ? static_cast<size_t>(recipe_->bytes) : 0) {
+  const int64_t bytes = result_start_ + recipe_->bytes + 1;
+  try {
+    copy_ = Scratch(device, GPUFERRY_BACKEND_STAGED, bytes);
+  } catch (const Error& error) {
+    if (!failure) failure = error;
+    copy_ = Scratch(nullptr, GPUFERRY_BACKEND_STAGED, bytes);
+  }
+}
 
 // Every rank gets the whole result of a reduce or a reduce_scatter, and takes its part.
 int HostCollective::post_data(MPI_Comm comm) {

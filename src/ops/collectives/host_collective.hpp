@@ -30,8 +30,8 @@ class HostCollective {
     int64_t given_start = 0;
   };
 
-  // The copy is pinned for `device`, if there is one. Throws NO_MEMORY.
-  HostCollective(std::shared_ptr<const Recipe> recipe, Device* device);
+  // The copy is pinned for `device`, if there is one. If that fails it is pageable, and `failure` is set.
+  HostCollective(std::shared_ptr<const Recipe> recipe, Device* device, std::optional<Error>& failure);
 
   const Recipe& recipe() const { return *recipe_; }
   char* given() const { return copy_.data() + recipe_->given_start; }

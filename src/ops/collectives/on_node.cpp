@@ -4,6 +4,7 @@
 #include "base/names.hpp"
 #include "ops/collectives/arithmetic_of.hpp"
 #include "ops/collectives/reduction_job.hpp"
+#include "protocols/proxied.hpp"
 
 namespace gpuferry::collectives {
 
@@ -68,6 +69,8 @@ bool OnNode::enqueue_on(Enqueuer& enqueuer) {
   const Capture capture = reducer.capture();
   lock.unlock();
   if (!capture && (is_captured_ || enqueuer.is_capturing())) return is_in_its_capture_ = is_captured_;
+  // A reducer enqueues under the lock, which a stream that waits for the helper thread must not meet.
+  if (!capture && Proxied::exist()) return false;
   Device* const device = capture ? capture.device : reducer.device();
   if (device == nullptr || (capture && !enqueuer.is_in(capture)) || !enqueuer.takes(*device, blamed_)) return false;
   lock.lock();

@@ -28,12 +28,12 @@ void ThroughHelper::begin(gpuferry_stream stream) {
   capture_ = {};
   is_in_its_capture_ = false;
   plan_.attempt([&] { capture_ = capture_of(ProgramStream(stream, nullptr, ProgramStream::Capture::allowed)); });
-  std::optional<Error> earlier = std::exchange(plan_.failure, std::nullopt);
+  const std::optional<Error> earlier = std::exchange(plan_.failure, std::nullopt);
   std::shared_ptr<CapturedCollective> captured;
   if (capture_) {
-    task_ = captured = std::make_shared<CapturedCollective>(recipe_, capture_, runtime, std::move(earlier));
+    task_ = captured = std::make_shared<CapturedCollective>(recipe_, capture_, runtime, earlier);
   } else {
-    task_ = std::make_shared<EnqueuedCollective>(recipe_, stream, std::move(earlier));
+    task_ = std::make_shared<EnqueuedCollective>(recipe_, stream, earlier);
   }
   const Engine::Lock lock = engine().lock();
   task_->blamed = blamed_;

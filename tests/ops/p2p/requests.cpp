@@ -269,7 +269,12 @@ TEST_CASE("a freed receive is delivered by the time that a later message says so
       OK(gpuferry_sendrecv(nullptr, 0, MPI_INT, next_rank(), 1, nullptr, 0, MPI_INT, previous_rank(), 1, test.comm,
                            kReady, MPI_STATUS_IGNORE));
     }
-    CHECK(in.error_after(payload(test.shape, theirs())) == "");
+    const auto error = [&] { return in.error_after(payload(test.shape, theirs())); };
+    while (may_complete_late(test.kind) && !error().empty()) {
+      OK(gpuferry_sendrecv(nullptr, 0, MPI_INT, world_rank(), 2, nullptr, 0, MPI_INT, world_rank(), 2, test.comm,
+                           kReady, MPI_STATUS_IGNORE));
+    }
+    CHECK(error() == "");
   });
 }
 

@@ -19,4 +19,6 @@ gpuferry_add_test(enqueue.random.threads COMMAND test_enqueue_stress [random-thr
 gpuferry_add_test(enqueue.random.nodes COMMAND test_enqueue_stress [random-nodes] RANKS 4 GPU
   ENVIRONMENT TEST_THREADS=1 LABELS threads)
 gpuferry_add_test(enqueue.soak COMMAND test_enqueue_stress [soak] RANKS 2 GPU)
+gpuferry_add_test(enqueue.faults.apart COMMAND test_enqueue_stress [faults-apart] RANKS 2
+  ENVIRONMENT TEST_THREADS=1 GPUFERRY_RANKS_PER_NODE=1)
 gpuferry_add_test(enqueue.faults COMMAND test_enqueue_stress [faults] RANKS 2)

@@ -1,4 +1,5 @@
 // Collectives that are completed on a stream, and in graphs.
+#include <atomic>
 #include <bit>
 #include <list>
 #include <numeric>
@@ -281,4 +282,18 @@ TEST_CASE("a graph sums 16-bit floats as floats", "[any-placement]") {
   graph.launch(stream);
   RUNTIME(synchronize, stream);
   CHECK(data.read() == as_bfloat16(255 + world_size()));
+}
+
+TEST_CASE("pageable terms may be overwritten once the call that enqueues has returned", "[any-placement]") {
+  const Comm comm = fast_comm();
+  const Stream stream;
+  const Buffer sum(kDevice, bytes_of(Ints{0}));
+  int term = 1;
+  RUNTIME(queue_delay, stream, 20);
+  gpuferry_request request = GPUFERRY_REQUEST_NULL;
+  OK(gpuferry_iallreduce(&term, sum.data(), 1, MPI_INT, MPI_SUM, comm, stream, &request));
+  OK(gpuferry_wait_enqueue(&request, stream, MPI_STATUS_IGNORE));
+  std::atomic_ref(term).store(1000);
+  RUNTIME(synchronize, stream);
+  CHECK(sum.read() == bytes_of(Ints{world_size()}));
 }

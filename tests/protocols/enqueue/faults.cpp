@@ -121,3 +121,10 @@ TEST_CASE("device faults in reductions on a stream", "[.faults]") {
 TEST_CASE("device faults in reductions in a graph", "[.faults]") {
   for (const size_t count : {4, kMany}) try_faults(survives_in_graph, [&] { return sum_in_place(count); });
 }
+
+TEST_CASE("device faults in what the helper thread does across nodes", "[.faults-apart]") {
+  for (const auto survives : {survives_on_stream, survives_in_graph}) {
+    try_faults(survives, [] { return sum_in_place(4); });
+    try_faults(survives, [] { return ring_exchange(700); });
+  }
+}

@@ -136,3 +136,35 @@ TEST_CASE("a truncated message fails its receive, and nothing else", "[between-n
   RUNTIME(synchronize, stream);
   CHECK(in.error_if_changed() == "");
 }
+
+// A driver holds about a thousand operations of a stream, and then blocks the thread that adds one.
+TEST_CASE("a host that fills the driver's queue does not keep the helper from its transfers", "[any-placement]") {
+  const Comm comm = fast_comm();
+  const Comm node = fast_comm({{"ranks_per_node", "0"}});
+  const Stream stream;
+  Operand out(kDevice, dense_ints(kFew), mine());
+  Operand in(kDevice, dense_ints(kFew), kStale);
+  const Operand other(kDevice, dense_ints(kFew), kStale);
+  const Buffer term(kDevice, bytes_of(std::vector<int>{world_rank()}));
+  const auto enqueue_maximum = [&](MPI_Comm among) {
+    gpuferry_request request = GPUFERRY_REQUEST_NULL;
+    OK(gpuferry_iallreduce(MPI_IN_PLACE, term.data(), 1, MPI_INT, MPI_MAX, among, stream, &request));
+    OK(gpuferry_wait_enqueue(&request, stream, MPI_STATUS_IGNORE));
+  };
+  const std::function<void()> steps[] = {[&] { enqueue_exchange(out, in, comm, stream); },
+                                         [&] { enqueue_maximum(comm); },
+                                         [&] { enqueue_maximum(comm), enqueue_maximum(node); }};
+  for (const auto& step : steps) {
+    for (const auto& [times, between] : {std::pair{2, 3000}, std::pair{300, 7}}) {
+      step();
+      RUNTIME(queue_delay, stream, 100);
+      for (int time = 0; time < (is_emulated() ? 2 : times); ++time) {
+        step();
+        for (int each = 0; each < (is_emulated() ? 1 : between + time % 5); ++each) queue_copy(stream, other, in);
+      }
+      RUNTIME(synchronize, stream);
+    }
+  }
+  CHECK(in.error_after(payload(in.shape(), theirs())) == "");
+  CHECK(term.read() == bytes_of(std::vector<int>{world_size() - 1}));
+}
