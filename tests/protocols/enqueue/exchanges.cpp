@@ -77,7 +77,7 @@ TEST_CASE("with zero_copy a replay that is waiting reads the sender's array") {
     return parts;
   };
   int round = 0;
-  CHECK(holds_when_undisturbed([&] {
+  const auto attempt = [&] {
     const int64_t before = borrowed();
     ++round;
     if (world_rank() == 0) data.refill(mine(round));
@@ -91,7 +91,8 @@ TEST_CASE("with zero_copy a replay that is waiting reads the sender's array") {
     RUNTIME(synchronize, stream);
     if (world_rank() == 1) CHECK(data.error_after(payload(data.shape(), theirs(round))) == "");
     return world_rank() == 0 || borrowed() != before;
-  }));
+  };
+  CHECK(holds_when_undisturbed(attempt));
 }
 
 TEST_CASE("with zero_copy a replay's send does not wait for a receive that comes later") {
