@@ -232,7 +232,11 @@ class Exporter {
   // The stream before which the producer is to order its work, in DLPack's numbers.
   py::int_ consumer_stream(int64_t device) const {
     if (given_ == GPUFERRY_STREAM_NONE && !offers_.immutable) return -1;
-    if (!given_ && !offers_.immutable && framework_capture()) return -1;  // the call goes on that very stream
+    if (const GivenStream capture = offers_.immutable ? std::nullopt : framework_capture()) {
+      if (!given_) return -1;  // the call goes on that very stream
+      // Before the producer makes another stream wait for its own, which would spoil the capture.
+      if (array_.access != Access::inspect) require_same_capture(*capture, *given_);
+    }
     const intptr_t number = reinterpret_cast<intptr_t>(given_.value_or(nullptr));
     return number > 0 ? number : device == dlpack::kRocm ? 0 : kLegacyStream;
   }

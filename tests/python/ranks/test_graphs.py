@@ -146,7 +146,7 @@ def test_arrays_of_one_framework_in_the_capture_of_the_other(fast, left, right, 
 
 def all_raise(calls, match="captur"):
     for each in calls:
-        with pytest.raises((gpuferry.Error, BufferError), match=match):  # CuPy itself refuses to export
+        with pytest.raises(gpuferry.Error, match=match):
             each()
 
 
