@@ -88,6 +88,7 @@ Task::Next FarCapturedWriter::advance(Round& round) {
   if (Proxied::is_finalizing() && is_quiet) cancel_and_free(hearing_);
   if (MPI_Status status; !is_quiet || hearing_ != MPI_REQUEST_NULL || !is_complete(announcing_, *this, status))
     return Next::again;
+  if (!is_done() && is_taken_ && !Proxied::is_finalizing()) return Next::again;  // it may still go into its graph
   if (!is_done()) note_failure(refusal());
   conclude();
   receiver_is_gone_ = true;
