@@ -11,4 +11,5 @@ endforeach()
 
 gpuferry_add_test(engine.cpu COMMAND test_engine [cpu] RANKS 1)
 gpuferry_add_test(engine.launch COMMAND test_engine [launch] RANKS 1 GPU)
-gpuferry_add_test(engine.module COMMAND test_engine [module] RANKS 2 GPU)
+# It resets the device, after which Open MPI's smcuda crashes in MPI_Finalize.
+gpuferry_add_test(engine.module COMMAND test_engine [module] RANKS 2 GPU ENVIRONMENT OMPI_MCA_btl=^smcuda,ofi,openib,uct)

@@ -44,8 +44,12 @@ TEST_CASE("a message that is captured at one end only is an error at both", "[be
       }
       if (world_rank() == capturing) CHECK_FALSE(ends_in_graph(stream));
       CHECK(data.error_if_changed() == "");
-      check_sound(comm);
-      if (learns_late) heard.await("was not captured");
+      // Word from another node comes only while transfers are under way.
+      for (int all_know = 0; all_know == 0;) {
+        check_sound(comm);
+        all_know = !learns_late || heard.has("was not captured") ? 1 : 0;
+        MPI_Allreduce(MPI_IN_PLACE, &all_know, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+      }
     }
   }
 }
