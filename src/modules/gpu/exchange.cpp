@@ -96,14 +96,16 @@ class ExchangeLauncher {
 };
 
 Status launch_ends(std::span<const MessageEnd> ends, uint32_t most_blocks, StreamHandle stream) {
-  std::vector<LoweredEnd> fused;
+  std::vector<LoweredEnd> fused;  // the sends come first
   std::vector<LoweredEnd> sends_apart;
   std::vector<LoweredEnd> receives_apart;
-  for (const MessageEnd& end : ends) {
-    LoweredEnd lowered = lower(end);
-    (!lowered.jobs.empty() ? fused : end.handover.is_send ? sends_apart : receives_apart).push_back(std::move(lowered));
+  for (const bool is_send : {true, false}) {
+    for (const MessageEnd& end : ends) {
+      if (end.handover.is_send != is_send) continue;
+      LoweredEnd lowered = lower(end);
+      (!lowered.jobs.empty() ? fused : is_send ? sends_apart : receives_apart).push_back(std::move(lowered));
+    }
   }
-  std::ranges::stable_partition(fused, [](const LoweredEnd& end) { return end.handover.is_send; });
   ExchangeLauncher launcher(most_blocks, stream);
   launcher.launch_apart(sends_apart);
   launcher.launch_as(Exchange::Duty::copy, fused);
