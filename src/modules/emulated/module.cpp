@@ -39,10 +39,10 @@ void enqueue_on(int32_t context, StreamHandle stream, Work work) {
   enqueue(stream, std::move(work));
 }
 
-// Like a real device, it first waits for all of its work.
+// Like a real device, it first waits for all of its work. The GPU modules free in relaxed capture mode.
 Status release_when_idle(Origin origin, void* address) {
   return entered([&](int32_t context) {
-    synchronize_context(context);
+    synchronize_beside_captures(context);
     release(origin, address);
   });
 }

@@ -218,6 +218,10 @@ void synchronize_stream(StreamHandle stream) {
 
 void synchronize_context(int32_t context) {
   refuse_during_capture("synchronizing the device");
+  synchronize_beside_captures(context);
+}
+
+void synchronize_beside_captures(int32_t context) {
   Lock lock(scheduler().mutex);
   drain_context(lock, context);
   check_health(context);

@@ -25,6 +25,8 @@ StreamInfo inspect_stream(StreamHandle stream);
 void enqueue(StreamHandle stream, Work work);
 void synchronize_stream(StreamHandle stream);
 void synchronize_context(int32_t context);
+// The same wait, which leaves this thread's captures whole.
+void synchronize_beside_captures(int32_t context);
 // Waits for the work now in a context; false if that takes longer than `patience`.
 bool await_idle(int32_t context, std::chrono::milliseconds patience);
 

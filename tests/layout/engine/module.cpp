@@ -302,12 +302,10 @@ TEST_CASE("launches are captured, and other calls leave a capture whole", "[modu
   }
   launch_copy(to.data(), from.data(), captured);
   MODULE_OK(synchronize_stream(other));
-  if (!is_emulated()) {
-    for (const gpuferry_memory kind : {GPUFERRY_MEMORY_DEVICE, GPUFERRY_MEMORY_PINNED}) {
-      void* address = nullptr;
-      MODULE_OK(allocate(kind, kBytes, &address));
-      MODULE_OK(deallocate(kind, address, kBytes));
-    }
+  for (const gpuferry_memory kind : {GPUFERRY_MEMORY_DEVICE, GPUFERRY_MEMORY_PINNED}) {
+    void* address = nullptr;
+    MODULE_OK(allocate(kind, kBytes, &address));
+    MODULE_OK(deallocate(kind, address, kBytes));
   }
   void* graph = nullptr;
   RUNTIME(end_capture, captured, &graph);
