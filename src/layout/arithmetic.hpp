@@ -185,12 +185,15 @@ struct DoNothing {
 
 inline bool is_defined(Arithmetic arithmetic) { return Elements::visit<DoNothing>(arithmetic); }
 
+template <class T, Operator kOp>
+inline constexpr bool kCanWiden = kOp <= Operator::product&& kIsHalf<T>;
+
 // Combines `kCount` elements at `offset` of each vector. `Memory` loads and stores an array of them.
-template <class T, Operator kOp, int kCount, class Memory>
+template <class T, Operator kOp, int kCount, class Memory, bool kWidens>
 GPUFERRY_PORTABLE void combine_group(const Combination& combination, int64_t offset) {
   T elements[kCount];
   Memory::load(elements, combination.from[0] + offset);
-  if (combination.sources > 1) {
+  if (kWidens || combination.sources > 1) {
     Accumulator<T> results[kCount];
     GPUFERRY_UNROLL
     for (int at = 0; at < kCount; ++at) results[at] = to_accumulator(elements[at]);
@@ -200,6 +203,7 @@ GPUFERRY_PORTABLE void combine_group(const Combination& combination, int64_t off
       GPUFERRY_UNROLL
       for (int at = 0; at < kCount; ++at) results[at] = applied<kOp>(results[at], to_accumulator(elements[at]));
     }
+    if (kWidens) return Memory::store(combination.to + 2 * offset, results);
     GPUFERRY_UNROLL
     for (int at = 0; at < kCount; ++at) elements[at] = to_element<T>(results[at]);
   }

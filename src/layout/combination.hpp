@@ -49,6 +49,8 @@ struct Combination {
   int64_t bytes;  // of each vector
   char* to = nullptr;
   char* also_to = nullptr;  // may be null
+  // For sums and products of 16-bit floats, with no `also_to`: the results are not rounded, and `to` holds floats.
+  bool widens = false;
   // For a kernel, and at most kMostPublishedBytes: it first copies this vector to `published`, and raises its device
   // flags. Only then does it wait for others'.
   const char* to_publish = nullptr;
@@ -59,8 +61,5 @@ struct Combination {
 
 // The vectors are host memory, at any alignment.
 void combine_on_cpu(const Combination& combination);
-
-// The same for 16-bit floats, without rounding the results: they go to `results`, as floats.
-void combine_into_floats(const Combination& combination, float* results);
 
 }  // namespace gpuferry

@@ -95,6 +95,8 @@ class Channel {
   std::atomic<int> persistent_requests{0};
   // The program has given hints under which this rank must send its data as it is.
   std::atomic<bool> forbids_tickets{false};
+  // A call has completed one of its requests for a stream. From then on, non-blocking calls give MPI no device memory.
+  std::atomic<bool> is_used_on_streams{false};
   Endpoint program;
   Endpoint collective;
   std::shared_ptr<Team> team;                 // of the reductions that are not persistent; null until the first

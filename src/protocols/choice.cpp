@@ -9,6 +9,7 @@ Choice through_mpi(const ProtocolQuery& query) {
         Protocol::whole,
         "no memory is shared with the receiver, and a pipeline needs two nodes and MPI_THREAD_MULTIPLE on all ranks"};
   }
+  if (query.mpi_takes_device && query.may_go_on_stream) return {Protocol::pipelined, kReasonOfStreams};
   if (query.mpi_takes_device)
     return {Protocol::whole, "no memory is shared with the receiver, and the MPI takes device memory"};
   return {Protocol::pipelined,

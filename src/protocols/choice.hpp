@@ -16,7 +16,10 @@ struct ProtocolQuery {
   bool suits_engine;      // it is in long runs, and within shared_limit
   bool avoids_turn;       // the same within turn_limit, between processes that take turns on one GPU
   bool mpi_takes_device;  // needed only with `can_pipeline`
+  bool may_go_on_stream;  // the same
 };
+
+constexpr const char* kReasonOfStreams = "requests of this communicator are completed on streams";
 
 struct Choice {
   Protocol protocol;

@@ -85,4 +85,10 @@ void Enqueuer::end_capture(bool has_failed) {
   if (has_failed) stream_.spoil_capture();
 }
 
+bool PostedCapture::is_taken_by(Enqueuer& enqueuer, Device* device, MPI_Comm blamed) {
+  if (capture_) device = capture_.device;
+  const bool is_in_place = capture_ ? enqueuer.is_in(capture_) : !enqueuer.is_capturing();
+  return is_taken_ = is_in_place && device != nullptr && enqueuer.takes(*device, blamed);
+}
+
 }  // namespace gpuferry

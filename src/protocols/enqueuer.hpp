@@ -69,4 +69,28 @@ class Enqueuer {
   Participants receives_;
 };
 
+// The capture that a transfer was posted in, or none. Only a call in that capture may complete the transfer.
+class PostedCapture {
+ public:
+  PostedCapture() = default;
+  explicit PostedCapture(const Capture& capture) : capture_(capture) {}
+
+  const Capture& get() const { return capture_; }
+  explicit operator bool() const { return static_cast<bool>(capture_); }
+
+  // Whether the call can complete the transfer on its stream. Outside a capture that needs the transfer's `device`.
+  bool is_taken_by(Enqueuer& enqueuer, Device* device, MPI_Comm blamed);
+  // For a transfer that is being completed: it is captured, and no call in its capture has taken it.
+  bool is_stray() const { return capture_ && !is_taken_; }
+
+ private:
+  Capture capture_;
+  bool is_taken_ = false;
+};
+
+inline Error completed_outside_capture() {
+  return {GPUFERRY_ERROR_UNSUPPORTED,
+          "the request was posted on a capturing stream, so gpuferry_waitall_enqueue must complete it in that capture"};
+}
+
 }  // namespace gpuferry

@@ -37,6 +37,10 @@ void Inbox::note_refusal(int receiver, int64_t tag) const {
                   blamed);
 }
 
+void Inbox::note_alarm(int sender) const {
+  note_late_error({GPUFERRY_ERROR_DEVICE, concat("a collective across nodes has failed on rank ", sender)}, blamed);
+}
+
 void Inbox::count_urgent(const PostedReceive& receive, int change) {
   if (!receive.is_urgent_) return;
   urgent_receives_ += change;

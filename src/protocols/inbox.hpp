@@ -44,6 +44,9 @@ constexpr int kRefusalTag = INT32_MIN;
 // The same for a vote on a collective, which is in `bytes`.
 constexpr int kVoteTag = INT32_MIN + 1;
 
+// The same for a collective that has failed on the sender, after the streams of its node had been given their work.
+constexpr int kAlarmTag = INT32_MIN + 2;
+
 // The `bytes` of an announcement that takes back the last one of its envelope, whose empty message MPI has refused.
 constexpr int64_t kWithdrawal = -1;
 
@@ -135,7 +138,8 @@ class Inbox final : public Task {
   Next advance(Round& round) override;
 
   void note_refusal(int receiver, int64_t tag) const;
-  MPI_Comm blamed = MPI_COMM_NULL;  // the program's handle, whose error handler hears of a refusal
+  void note_alarm(int sender) const;
+  MPI_Comm blamed = MPI_COMM_NULL;  // the program's handle, whose error handler hears of those two
 
  private:
   bool has_match(PostedReceive& receive);

@@ -224,8 +224,10 @@ void LocalNode::collect_announcements() {
     const Envelope envelope{ticket.source, ticket.tag};
     const Announcement announcement{ticket.bytes, &sender, number_of(link), 0, 0, {}};
     Inbox* const inbox = find_inbox(ticket.context);
-    if (inbox != nullptr && ticket.tag != kRefusalTag) return inbox->announce(envelope, announcement);
-    if (inbox != nullptr) inbox->note_refusal(ticket.source, ticket.bytes);
+    const bool is_notice = ticket.tag == kRefusalTag || ticket.tag == kAlarmTag;
+    if (inbox != nullptr && !is_notice) return inbox->announce(envelope, announcement);
+    if (inbox != nullptr)
+      ticket.tag == kAlarmTag ? inbox->note_alarm(ticket.source) : inbox->note_refusal(ticket.source, ticket.bytes);
     if (kind_of_context(ticket.context) != ContextKind::open) return give_back(sender, number_of(link));
     early_.emplace(ticket.context, std::pair{envelope, announcement});
   });

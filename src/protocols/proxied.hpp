@@ -13,7 +13,6 @@ class Proxied {
   Proxied(const Proxied&) = delete;
   Proxied& operator=(const Proxied&) = delete;
 
-  static bool exist();
   // Whether a send of `bytes` more would be too far ahead of its receivers. It needs no lock.
   static bool would_be_too_many(int64_t bytes);
   // Lets those end whose streams and graphs are gone, unless that takes long. Not under the lock.

@@ -61,6 +61,7 @@ void StreamSteps::await(FlagWait wait, Afterwards afterwards) {
 }
 
 void StreamSteps::combine(const Combination& combination) {
+  const auto unlocked = unlock();
   pass_gates();
   const DeviceScope scope = device_.enter();
   const Handshake none{};
@@ -117,6 +118,7 @@ void StreamSteps::exchange() {
 }
 
 void StreamSteps::pass_gates() {
+  const auto unlocked = unlock();
   for (const SharedFence& fence : std::exchange(followed_, {})) fence->hold_up(handle_);
   if (const std::optional<ShortReduction> reduction = std::exchange(held_reduction_, std::nullopt)) {
     const DeviceScope scope = device_.enter();
@@ -178,16 +180,22 @@ void StreamSteps::drain() const noexcept {
   }
 }
 
+std::optional<Engine::Unlocked> StreamSteps::unlock() const {
+  if (lock_ == nullptr || !lock_->owns_lock()) return std::nullopt;
+  return std::make_optional<Engine::Unlocked>(*lock_, launch_.tasks);
+}
+
 SharedStreamWork StreamSteps::commit(const std::function<void()>& add_steps, Engine::Lock* lock) {
   const std::shared_ptr<StreamWork> work = launch_.work;
-  const auto unlock = [&] {
-    return lock != nullptr ? std::make_optional<Engine::Unlocked>(*lock, launch_.tasks) : std::nullopt;
-  };
+  lock_ = stream_.is_capturing() ? nullptr : lock;
   try {
     node_.beat();
     follow_earlier_launches();
     add_steps();
-    if (launch_.tasks.empty()) return work;
+    if (launch_.tasks.empty()) {
+      lock_ = nullptr;
+      return work;
+    }
     if (stream_.is_capturing()) {
       end_step();
       hold_for_graph();
@@ -195,7 +203,7 @@ SharedStreamWork StreamSteps::commit(const std::function<void()>& add_steps, Eng
       const auto unlocked = unlock();
       end_step();
       pass_gates();
-      launch_.end = stream_.mark_on(device_);
+      work->end = stream_.mark_on(device_);
     }
     launch_.blamed = blamed_;
     launch_.stream_id = stream_.id();
@@ -218,6 +226,7 @@ SharedStreamWork StreamSteps::commit(const std::function<void()>& add_steps, Eng
     flag_of_step_ = nullptr;
     launch_ = {};
   }
+  lock_ = nullptr;
   return work;
 }
 

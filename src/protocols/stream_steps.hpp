@@ -16,14 +16,12 @@ struct Capture {
 
 // For a transfer that is posted on `stream`. It loads the kernels.
 Capture capture_of(const ProgramStream& stream);
+inline Capture capture_of(gpuferry_stream stream) {
+  return capture_of(ProgramStream(stream, nullptr, ProgramStream::Capture::allowed));
+}
 
 // Throws UNSUPPORTED unless the capture's kernels can reach the region.
 void require_capturable(const Region& region, const Capture& capture);
-
-inline Error completed_outside_capture() {
-  return {GPUFERRY_ERROR_UNSUPPORTED,
-          "the request was posted on a capturing stream, so gpuferry_waitall_enqueue must complete it in that capture"};
-}
 
 // It needs the engine's lock, also to be destroyed.
 class StreamSteps {
@@ -82,6 +80,8 @@ class StreamSteps {
   void exchange();
   void hold_for_graph();
   void drain() const noexcept;
+  // While commit() has a lock that it may free, and has not freed it already.
+  std::optional<Engine::Unlocked> unlock() const;
 
   LocalNode& node_;
   ProgramStream stream_;
@@ -89,6 +89,7 @@ class StreamSteps {
   StreamHandle handle_;
   char* own_flags_;
   MPI_Comm blamed_;
+  Engine::Lock* lock_ = nullptr;
 
   std::vector<SharedFence> followed_;
   std::vector<StreamFlag*> raised_;  // by the next gate

@@ -106,7 +106,7 @@ void StreamWatch::Watched::fail(const Error& error) {
 bool StreamWatch::has_ended(Watched& launch) {
   if (launch.is_destroyed != nullptr) return *launch.is_destroyed;
   try {
-    return has_passed(launch.end);
+    return has_passed(launch.work->end);
   } catch (...) {
     launch.fail(current_error());
     return true;

@@ -16,6 +16,7 @@ namespace gpuferry {
 struct StreamWork {
   bool has_ended = false;
   std::optional<Error> failure;
+  SharedFence end{};  // null for a graph, and once it has passed
 };
 using SharedStreamWork = std::shared_ptr<const StreamWork>;
 
@@ -42,8 +43,7 @@ class StreamWatch {
     std::vector<FlagWait> waits;
     std::vector<std::shared_ptr<const void>> kept;
     MPI_Comm blamed = MPI_COMM_NULL;
-    SharedFence end;                                  // null for a graph
-    std::shared_ptr<std::atomic<bool>> is_destroyed;  // null unless it is one
+    std::shared_ptr<std::atomic<bool>> is_destroyed;  // null unless it is a graph
     uint64_t stream_id = 0;
     uint64_t capture_id = 0;
     StreamHandle stream = nullptr;

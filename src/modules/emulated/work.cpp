@@ -219,7 +219,9 @@ Work combining_work(int32_t context, const Combination& combination) {
     Combination reachable = combination;
     for (int32_t source = 0; source < combination.sources; ++source)
       reachable.from[source] = vector_at(context, combination.from[source], combination);
-    reachable.to = vector_at(context, combination.to, combination);
+    Combination results = combination;
+    if (combination.widens) results.bytes *= 2;
+    reachable.to = vector_at(context, combination.to, results);
     if (combination.also_to != nullptr) reachable.also_to = vector_at(context, combination.also_to, combination);
     combine_on_cpu(reachable);
   }};

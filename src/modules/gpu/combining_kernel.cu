@@ -40,17 +40,22 @@ struct InWords {
 
 // Each thread takes whole groups, and the first threads take one each of the elements that are left.
 struct CombineOnGpu {
-  template <class T, Operator kOp>
+  template <class T, Operator kOp, bool kWidens = false>
   static GPUFERRY_PORTABLE void run(const Combination& combination, const int64_t& thread, const int64_t& threads) {
+    if constexpr (kCanWiden<T, kOp> && !kWidens) {
+      if (combination.widens) return run<T, kOp, true>(combination, thread, threads);
+    }
     constexpr int64_t kSize = sizeof(T);
-    constexpr int64_t kGroupBytes = kCombinationAlignment % kSize == 0 ? kCombinationAlignment : kSize;
+    // Floats go over the bus, where a warp's stores must be contiguous.
+    constexpr int64_t kWordBytes = kWidens ? kCombinationAlignment / 2 : kCombinationAlignment;
+    constexpr int64_t kGroupBytes = kWordBytes % kSize == 0 ? kWordBytes : kSize;
     const int64_t grouped = combination.bytes / kGroupBytes * kGroupBytes;
     GPUFERRY_KEEP_LOOP
     for (int64_t offset = thread * kGroupBytes; offset < grouped; offset += threads * kGroupBytes)
-      combine_group<T, kOp, kGroupBytes / kSize, InWords>(combination, offset);
+      combine_group<T, kOp, kGroupBytes / kSize, InWords, kWidens>(combination, offset);
     if constexpr (kGroupBytes != kSize) {
       if (const int64_t offset = grouped + thread * kSize; offset < combination.bytes)
-        combine_group<T, kOp, 1, InWords>(combination, offset);
+        combine_group<T, kOp, 1, InWords, kWidens>(combination, offset);
     }
   }
 };

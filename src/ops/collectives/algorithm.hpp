@@ -38,6 +38,13 @@ class Algorithm {
 
   // After start(): the request that does all that is left, if there is one. The algorithm is then spent.
   virtual OwnedRequest take_request() { return nullptr; }
+
+ protected:
+  // For run(), once it has started on a capturing stream. `name` is for the report of a stall.
+  void complete_in_capture(gpuferry_stream stream, const char* name);
 };
+
+// Whether helper threads stand in between the communicator's nodes, and a stream or a graph may complete the plan.
+bool may_cross_nodes_on_stream(const Communicator& comm, const Plan& plan);
 
 }  // namespace gpuferry::collectives

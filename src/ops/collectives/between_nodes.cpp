@@ -14,13 +14,6 @@ bool is_for_mpis_op(Arithmetic arithmetic) {
   return element < Element::f16 || op == Operator::sum || op == Operator::product;
 }
 
-}  // namespace
-
-bool has_whole_form(const Plan& plan) {
-  return plan.is_reduction() ? arithmetic_of(plan).has_value()
-                             : plan.kind == Kind::bcast || plan.kind == Kind::allgather;
-}
-
 WholeBuffers buffers_of(const Plan& plan) {
   if (plan.is_reduction()) {
     const ReductionJob job = job_of(plan);
@@ -38,13 +31,30 @@ WholeBuffers buffers_of(const Plan& plan) {
 
 MpiArithmetic mpi_arithmetic_of(const Plan& plan, Kept& kept) {
   const Arithmetic arithmetic = arithmetic_of(plan).value();
-  const bool widens = plan.half && (arithmetic.op == Operator::sum || arithmetic.op == Operator::product);
+  const bool widens = is_widened(plan);
   const Use& data = plan.data();
   const Datatype& element = element_of(Datatype::of(data.argument.type, data.names->one.type));
   if (is_for_mpis_op(arithmetic) && !mpi_miscomputes(plan.op, element))
     return {widens, widens ? MPI_FLOAT : element.handle(), plan.op};
   const auto [type, op] = own_type_and_op(arithmetic, kept);
   return {widens, type, op};
+}
+
+}  // namespace
+
+bool has_whole_form(const Plan& plan) {
+  return plan.is_reduction() ? arithmetic_of(plan).has_value()
+                             : plan.kind == Kind::bcast || plan.kind == Kind::allgather;
+}
+
+bool is_widened(const Plan& plan) { return plan.half && (plan.op == MPI_SUM || plan.op == MPI_PROD); }
+
+WholeCall::WholeCall(Plan& plan) : bytes(whole_bytes(plan)) {
+  if (plan.is_reduction()) {
+    arithmetic = arithmetic_of(plan).value();
+    for_mpi = mpi_arithmetic_of(plan, kept);
+  }
+  plan.attempt([&] { buffers = buffers_of(plan); });
 }
 
 }  // namespace gpuferry::collectives

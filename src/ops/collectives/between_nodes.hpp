@@ -12,21 +12,39 @@ bool has_whole_form(const Plan& plan);
 constexpr int64_t kFewestBytesOfLong = 64 << 10;
 
 struct WholeBuffers {
+  // That of either buffer, or null.
+  Device* device() const { return input.device() != nullptr ? input.device() : output.device(); }
+  // Null unless it has all their bytes.
+  Device* only_device() const {
+    const bool is_mixed = input.bytes != 0 && output.bytes != 0 && input.device() != output.device();
+    return is_mixed ? nullptr : device();
+  }
+
   Region input;  // either may be empty
   Region output;
   int64_t output_start = 0;  // in the whole result
 };
 
-// Throws an ARGUMENT error as Buffer does.
-WholeBuffers buffers_of(const Plan& plan);
+// Whether it is a reduction whose terms have 16 bits, and are combined as floats.
+bool is_widened(const Plan& plan);
 
 // How MPI is told to combine the packed terms.
 struct MpiArithmetic {
-  bool widens = false;  // the terms have 16 bits, and are combined as floats
+  bool widens = false;
   MPI_Datatype type = MPI_BYTE;
   MPI_Op op = MPI_OP_NULL;
 };
 
-MpiArithmetic mpi_arithmetic_of(const Plan& plan, Kept& kept);
+// What is read from the program's arguments. It stays valid once their datatypes and counts are gone.
+struct WholeCall {
+  // Throws an ARGUMENT error as Buffer does. For a plan that has or gets a failure, the buffers stay empty.
+  explicit WholeCall(Plan& plan);
+
+  int64_t bytes;  // of the whole data
+  Kept kept;
+  Arithmetic arithmetic{Operator::sum, Element::u8};
+  MpiArithmetic for_mpi;
+  WholeBuffers buffers;
+};
 
 }  // namespace gpuferry::collectives

@@ -9,10 +9,6 @@
 namespace gpuferry::collectives {
 namespace {
 
-Device* device_of(const WholeBuffers& buffers) {
-  return buffers.output.device() != nullptr ? buffers.output.device() : buffers.input.device();
-}
-
 Piece input_piece(const HostCollective& collective, const Side& input) {
   const HostCollective::Recipe& recipe = collective.recipe();
   return {input, dense_side(collective.given(), recipe.given_first), recipe.given_first, recipe.given_bytes};
@@ -23,7 +19,7 @@ Piece input_piece(const HostCollective& collective, const Side& input) {
 void HelpedTask::begin(std::shared_ptr<Fabric> fabric, std::shared_ptr<HelperComms> comms) {
   fabric_ = std::move(fabric);
   comms_ = std::move(comms);
-  proxied_.emplace(fabric_, 0);
+  proxied_.emplace(fabric_, is_captured_ ? 0 : collective_.recipe().bytes);
   turn_ = comms_->begun++;
   are_all_captured_ = is_captured_ && !failure ? 1 : 0;
   note_mpi(MPI_Iallreduce(MPI_IN_PLACE, &are_all_captured_, 1, MPI_INT, MPI_MIN, *comms_->calls, &calling_),
@@ -57,7 +53,7 @@ void HelpedTask::await_result(StreamSteps& steps, FlagTable::SharedLease flag, c
 
 EnqueuedCollective::EnqueuedCollective(const SharedRecipe& recipe, gpuferry_stream stream,
                                        const std::optional<Error>& earlier)
-    : HelpedTask(recipe, earlier ? nullptr : device_of(recipe->buffers), false, earlier) {
+    : HelpedTask(recipe, earlier ? nullptr : recipe->buffers.device(), false, earlier) {
   if (failure) return;
   const Region& input = recipe->buffers.input;
   Device* const device = input.device();
@@ -78,9 +74,8 @@ EnqueuedCollective::EnqueuedCollective(const SharedRecipe& recipe, gpuferry_stre
 
 bool EnqueuedCollective::give_work(StreamSteps& steps) {
   if (step_ == Step::unpack || failure) return false;
-  const auto& [input, output, start] = collective_.recipe().buffers;
-  const auto is_elsewhere = [&](const Region& region) { return region.bytes != 0 && region.device() != device(); };
-  if (is_elsewhere(input) || is_elsewhere(output)) return false;
+  if (collective_.recipe().buffers.only_device() == nullptr) return false;
+  const Region& output = collective_.recipe().buffers.output;
   answered_ = steps.take_flag();
   await_result(steps, answered_, output.bytes != 0 ? output.side() : Side{}, StreamSteps::Afterwards::stays_raised);
   return true;

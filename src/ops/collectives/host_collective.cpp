@@ -8,9 +8,7 @@
 namespace gpuferry::collectives {
 
 HostCollective::Recipe::Recipe(Plan& plan)
-    : kind(plan.kind), root(plan.root), ranks(plan.size), bytes(whole_bytes(plan)), half(plan.half) {
-  if (plan.is_reduction()) arithmetic = mpi_arithmetic_of(plan, kept);
-  plan.attempt([&] { buffers = buffers_of(plan); });
+    : WholeCall(plan), kind(plan.kind), root(plan.root), ranks(plan.size), half(plan.half) {
   given_bytes = buffers.input.bytes;
   if (kind != Kind::allgather || plan.failure) return;
   given_bytes = bytes / ranks;
@@ -23,7 +21,7 @@ HostCollective::Recipe::Recipe(Plan& plan)
 HostCollective::HostCollective(std::shared_ptr<const Recipe> recipe, Device* device, std::optional<Error>& failure)
     : recipe_(std::move(recipe)),
       result_start_(is_reduction() ? (recipe_->bytes / kCombinationAlignment + 1) * kCombinationAlignment : 0),
-      floats_(recipe_->arithmetic.widens ? static_cast<size_t>(recipe_->bytes) : 0) {
+      floats_(recipe_->for_mpi.widens ? static_cast<size_t>(recipe_->bytes) : 0) {
   const int64_t bytes = result_start_ + recipe_->bytes + 1;
   try {
     copy_ = Scratch(device, GPUFERRY_BACKEND_STAGED, bytes);
@@ -43,7 +41,7 @@ int HostCollective::post_data(MPI_Comm comm) {
   const auto reduce = recipe.kind == Kind::scan     ? MPI_Iscan
                       : recipe.kind == Kind::exscan ? MPI_Iexscan
                                                     : MPI_Iallreduce;
-  const auto [widens, type, op] = recipe.arithmetic;
+  const auto [widens, type, op] = recipe.for_mpi;
   if (!widens)
     return reduce(given(), result(), bytes / static_cast<int>(size_of(type)), type, op, comm, requests_.data());
   widen(recipe.half.value(), given(), floats_.data(), bytes / 2);
@@ -62,7 +60,7 @@ std::optional<bool> HostCollective::test(Task& task) {
     if (MPI_Status status; !is_complete(request, task, status)) return std::nullopt;
   }
   const int64_t terms = recipe_->bytes / 2;
-  if (recipe_->arithmetic.widens) narrow(recipe_->half.value(), floats_.data() + terms, result(), terms);
+  if (recipe_->for_mpi.widens) narrow(recipe_->half.value(), floats_.data() + terms, result(), terms);
   return are_sound_ != 0;
 }
 

@@ -11,20 +11,15 @@ namespace gpuferry::collectives {
 class HostCollective {
  public:
   // What does not change between its runs.
-  struct Recipe {
-    // For a plan that has a failure it looks at no buffer.
+  struct Recipe : WholeCall {
     explicit Recipe(Plan& plan);
 
     Kind kind;
     int root;
     int ranks;
-    int64_t bytes;  // of the whole data
     std::optional<Half> half;
-    Kept kept;
-    MpiArithmetic arithmetic;
 
-    // This rank gives `given_bytes` of `input`, from `given_first` on. They go to `given_start` of the whole data.
-    WholeBuffers buffers;
+    // This rank gives `given_bytes` of its input, from `given_first` on. They go to `given_start` of the whole data.
     int64_t given_first = 0;
     int64_t given_bytes = 0;
     int64_t given_start = 0;
@@ -45,7 +40,7 @@ class HostCollective {
   void let_go_of_recipe() { engine().let_go(std::move(recipe_)); }
 
  private:
-  bool is_reduction() const { return recipe_->arithmetic.op != MPI_OP_NULL; }
+  bool is_reduction() const { return recipe_->for_mpi.op != MPI_OP_NULL; }
   char* result() const { return copy_.data() + result_start_; }
   int post_data(MPI_Comm comm);
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ops/collectives/algorithm.hpp"
+#include "ops/collectives/step_runner.hpp"
 #include "ops/collectives/task_watch.hpp"
 #include "ops/collectives/two_level_steps.hpp"
 
@@ -23,15 +24,21 @@ class InTwoLevels : public Algorithm {
   void await() override {
     if (runner_.get() != nullptr) runner_.get()->is_awaited = true;
   }
+  bool enqueue_on(Enqueuer& enqueuer) override;
 
  private:
+  void make_list();
   void begin(gpuferry_stream stream);
   void conclude();
 
+  const Communicator& comm_;
   Plan& plan_;
   std::shared_ptr<Channel> channel_;
+  MPI_Comm blamed_;
   std::shared_ptr<Levels> levels_;  // a persistent plan has its own, so that ranks may start several in any order
-  std::unique_ptr<TwoLevelSteps> steps_;
+  WholeCall call_;
+  std::shared_ptr<const StepList> list_;
+  bool needs_new_list_ = false;  // at the next start, since a stream may still have this one
   TaskWatch<StepRunner> runner_;
 };
 

@@ -27,30 +27,38 @@ std::array<int, kCount> lowest_of_ranks(const Channel& channel, std::array<int, 
   return own;
 }
 
+// Collective: whether the nodes can be the lower level. It sets the size of a node and the positions.
+bool find_equal_nodes(const Channel& channel, const std::vector<int>& near, Levels& levels) {
+  const int size = levels.node_size = static_cast<int>(near.size());
+  const bool is_block = size != 0 && near.front() % size == 0 && near.back() == near.front() + size - 1;
+  const auto [least, negated_most, are_blocks] = lowest_of_ranks<3>(channel, {size, -size, is_block});
+  if (least != -negated_most || least < 2 || least > kMostSources || least == channel.size) return false;
+  if (are_blocks != 0) return true;
+  levels.positions = positions_in(channel, near.front());
+  const int node = levels.position_of(channel.rank).node;
+  const bool fits = std::ranges::count(levels.positions, node, &Levels::Position::node) == size &&
+                    std::ranges::all_of(near, [&](int rank) { return levels.position_of(rank).node == node; });
+  return lowest_of_ranks<1>(channel, {fits})[0] != 0;
+}
+
 }  // namespace
 
 Levels::Levels(Channel& channel) : ranks(channel.size) {
   advance_background_work();
-  const std::vector<int> near = channel.near_ranks();
-  node_size = static_cast<int>(near.size());
-  const bool is_block = node_size != 0 && near.front() % node_size == 0 && near.back() == near.front() + node_size - 1;
-  const bool has_helper = channel.has_pipelines() && channel.fabric->runtime()->helper.may_call_mpi();
-  const auto [least, negated_most, are_blocks, have_helpers] =
-      lowest_of_ranks<4>(channel, {node_size, -node_size, is_block, has_helper});
-  if (least != -negated_most || least < 2 || least > kMostSources || least == ranks) return;
-  has_helpers_in_mpi = have_helpers != 0;
-  if (are_blocks == 0) {
-    positions = positions_in(channel, near.front());
-    const int node = position_of(channel.rank).node;
-    const bool fits = std::ranges::count(positions, node, &Position::node) == node_size &&
-                      std::ranges::all_of(near, [&](int rank) { return position_of(rank).node == node; });
-    if (lowest_of_ranks<1>(channel, {fits})[0] == 0) return;
+  std::vector<int> members = channel.near_ranks();
+  if (!find_equal_nodes(channel, members, *this)) {
+    if (!channel.has_pipelines()) return;
+    members = {channel.rank};
+    node_size = 1;
+    positions.clear();
   }
   const Position own = position_of(channel.rank);
-  MPI_Comm column = MPI_COMM_NULL;
-  check_mpi(MPI_Comm_split(channel.program.comm, own.in_node, own.node, &column), "MPI_Comm_split");
-  between.reset(new MPI_Comm(column));
-  team.emplace(channel);
+  MPI_Comm split = MPI_COMM_NULL;
+  check_mpi(MPI_Comm_split(channel.program.comm, own.in_node, own.node, &split), "MPI_Comm_split");
+  column = std::make_shared<Column>();
+  column->data.reset(new MPI_Comm(split));
+  if (channel.has_pipelines()) column->calls = collectives::plain_twin_of(split);
+  team.emplace(channel, members);
 }
 
 const std::shared_ptr<Levels>& Levels::of(const Communicator& fast) {

@@ -1,4 +1,4 @@
-// A fast communicator that spans nodes of equal size, as two levels: within each node, and between the nodes.
+// A fast communicator that spans nodes, as two levels: within each node, and between the nodes.
 #pragma once
 
 #include <vector>
@@ -7,6 +7,13 @@
 #include "protocols/reduction/team.hpp"
 
 namespace gpuferry {
+
+// The ranks that have one place in their nodes. Streams may have work for it after the communicator is gone.
+struct Column {
+  collectives::OwnedComm data;
+  collectives::OwnedComm calls;  // for what the ranks say ahead of the data; null without helpers that may call MPI
+  Line line;                     // of the tasks that use `data`
+};
 
 struct Levels {
   struct Position {
@@ -20,8 +27,10 @@ struct Levels {
   // Those that the collectives of a communicator share, unless they are persistent. The first call makes them.
   static const std::shared_ptr<Levels>& of(const Communicator& fast);
 
-  // Not if the nodes differ in size, or have one rank each, or more than a team can have. The rest needs it.
+  // Where the nodes differ in size, or have one rank each, or more than a team can have, each rank counts as a node.
+  // Such levels serve only streams, so they exist only with helpers that may call MPI. The rest needs them to exist.
   bool exist() const { return team.has_value(); }
+  bool are_flat() const { return node_size == 1; }
 
   int nodes() const { return ranks / node_size; }
   bool has_consecutive_ranks() const { return positions.empty(); }
@@ -33,10 +42,9 @@ struct Levels {
   int ranks;
   int node_size = 0;
   std::vector<Position> positions;  // of each rank, but only where the ranks of a node are not consecutive
-  bool has_helpers_in_mpi = false;  // every rank's helper thread may call MPI
   std::optional<Team> team;
-  collectives::OwnedComm between;  // the ranks at this one's place in their nodes
-  Line line;                       // of the collectives, since all ranks must use both levels in one order
+  std::shared_ptr<Column> column;
+  Line line;  // of the collectives, since all ranks must use both levels in one order
 };
 
 }  // namespace gpuferry

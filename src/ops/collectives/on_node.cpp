@@ -4,7 +4,6 @@
 #include "base/names.hpp"
 #include "ops/collectives/arithmetic_of.hpp"
 #include "ops/collectives/reduction_job.hpp"
-#include "protocols/proxied.hpp"
 
 namespace gpuferry::collectives {
 
@@ -22,17 +21,15 @@ OnNode::OnNode(Communicator& comm, Plan& plan)
 
 void OnNode::begin(gpuferry_stream stream) {
   std::shared_ptr<Reducer> reducer;
-  is_captured_ = is_in_its_capture_ = false;
+  capture_ = {};
   plan_.attempt([&] {
-    is_captured_ = is_capturing(stream);
-    if (!is_captured_ || job_.input.bytes == 0) {
-      SharedFence ready = is_captured_ ? nullptr : mark_for(job_.input, job_.output, stream);
-      reducer = std::make_shared<Reducer>(*team_, job_, std::move(ready));
+    capture_ = PostedCapture(capture_of(stream));
+    if (!capture_ || job_.input.bytes == 0) {
+      reducer = std::make_shared<Reducer>(*team_, job_, capture_ ? nullptr : mark_for(job_.input, job_.output, stream));
       return;
     }
-    const Capture capture = capture_of(ProgramStream(stream, nullptr, ProgramStream::Capture::allowed));
-    require_capturable(job_.input, capture);
-    reducer = std::make_shared<Reducer>(*team_, job_, nullptr, capture);
+    require_capturable(job_.input, capture_.get());
+    reducer = std::make_shared<Reducer>(*team_, job_, nullptr, capture_.get());
   });
   if (plan_.failure) reducer = std::make_shared<Reducer>(*team_, job_, *std::exchange(plan_.failure, std::nullopt));
   reducer->is_awaited = plan_.form == GPUFERRY_FORM_BLOCKING;
@@ -50,38 +47,18 @@ void OnNode::conclude() {
 
 void OnNode::run(gpuferry_stream stream) {
   begin(stream);
-  if (is_captured_) return run_in_capture(stream);
+  if (capture_) return complete_in_capture(stream, plan_.name);
   reducer_.wait(plan_.name, "this node");
-  conclude();
-}
-
-void OnNode::run_in_capture(gpuferry_stream stream) {
-  Enqueuer enqueuer(stream);
-  if (!enqueue_on(enqueuer)) refuse_outside_capture();
-  reducer_.wait(plan_.name, "this node");
-  enqueuer.end_capture(reducer_.get()->result().has_value());
   conclude();
 }
 
 bool OnNode::enqueue_on(Enqueuer& enqueuer) {
   Reducer& reducer = *reducer_.get();
-  Engine::Lock lock = engine().lock();
-  const Capture capture = reducer.capture();
-  lock.unlock();
-  if (!capture && (is_captured_ || enqueuer.is_capturing())) return is_in_its_capture_ = is_captured_;
-  // A reducer enqueues under the lock, which a stream that waits for the helper thread must not meet.
-  if (!capture && Proxied::exist()) return false;
-  Device* const device = capture ? capture.device : reducer.device();
-  if (device == nullptr || (capture && !enqueuer.is_in(capture)) || !enqueuer.takes(*device, blamed_)) return false;
-  lock.lock();
-  reducer.enqueuer = &enqueuer;
-  if (capture) enqueuer.steps()->follow(reducer.capture());  // an earlier call may have enqueued it
-  return is_in_its_capture_ = is_captured_;
-}
-
-void OnNode::refuse_outside_capture() {
+  if (!capture_.is_taken_by(enqueuer, reducer.device(), blamed_)) return false;
   const Engine::Lock lock = engine().lock();
-  reducer_.get()->refuse(completed_outside_capture());
+  if (!capture_) reducer.enqueuer = &enqueuer;
+  if (reducer.capture()) enqueuer.steps()->follow(reducer.capture());  // an earlier call may have enqueued it
+  return static_cast<bool>(capture_);
 }
 
 bool OnNode::start(gpuferry_stream stream, MPI_Request& /*native*/) {
@@ -91,7 +68,10 @@ bool OnNode::start(gpuferry_stream stream, MPI_Request& /*native*/) {
 }
 
 bool OnNode::finish(Batch& /*batch*/) {
-  if (is_captured_ && !is_in_its_capture_) refuse_outside_capture();
+  if (capture_.is_stray()) {
+    const Engine::Lock lock = engine().lock();
+    reducer_.get()->refuse(completed_outside_capture());
+  }
   if (!reducer_.has_ended()) return false;
   conclude();
   return true;

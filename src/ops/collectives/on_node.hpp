@@ -27,16 +27,13 @@ class OnNode : public Algorithm {
 
  private:
   void begin(gpuferry_stream stream);
-  void run_in_capture(gpuferry_stream stream);
-  void refuse_outside_capture();
   void conclude();
 
   Plan& plan_;
   std::shared_ptr<Channel> channel_;
   std::shared_ptr<Team> team_;  // a persistent plan has its own, so that ranks may start several in any order
   MPI_Comm blamed_;
-  bool is_captured_ = false;
-  bool is_in_its_capture_ = false;  // a call there is completing it
+  PostedCapture capture_;
   ReductionJob job_;
   TaskWatch<Reducer> reducer_;
 };

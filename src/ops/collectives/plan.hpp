@@ -121,6 +121,7 @@ struct Plan {
   Pattern pattern;
   gpuferry_form form;
   gpuferry_stream stream = GPUFERRY_STREAM_NONE;  // as the program gave it
+  bool is_for_graph = false;                      // it is set only across nodes, where that changes the algorithm
   int root;
   MPI_Op op;
   std::optional<Half> half;  // of a built-in op on floats of 16 bits

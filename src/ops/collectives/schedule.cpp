@@ -12,32 +12,15 @@ std::unique_ptr<StandIn> stand_in_for(Plan& plan, Use& use) {
 }  // namespace
 
 template <size_t Row>
-void Schedule::choose(Communicator& comm) {
+void Schedule::Choice::make(Communicator& comm, Plan& plan) {
   using Candidate = std::variant_alternative_t<Row, Algorithms>;
   if constexpr (Row + 1 < std::variant_size_v<Algorithms>) {
-    if (!Candidate::suits(comm, plan_)) return choose<Row + 1>(comm);
+    if (!Candidate::suits(comm, plan)) return make<Row + 1>(comm, plan);
   }
-  shares_failure_ = Candidate::shares_failure(comm, plan_);
-  can_be_captured_ = (Candidate::kCanBeCaptured || for_graphs_ != nullptr) && !input_ && !output_;
-  if (!shares_failure_) plan_.throw_failure();
-  algorithm_ = first_choice_ = &chosen_.emplace<Row>(comm, plan_);
-}
-
-// A persistent plan cannot know whether it will be captured, so it gets both. Says whether this one is all it needs.
-bool Schedule::choose_for_graphs(Communicator& comm) {
-  if (comm.channel == nullptr || comm.channel->helper_comms == nullptr || ThroughHelper::suits(comm, plan_) ||
-      ThroughLegs::is_always_suited(plan_))
-    return false;
-  bool is_captured = false;
-  if (!plan_.is_persistent()) plan_.attempt([&] { is_captured = !input_ && !output_ && is_capturing(plan_.stream); });
-  if (!is_captured && !plan_.is_persistent()) return false;
-  if (ThroughHelper::can_do(comm, plan_)) {
-    for_graphs_ = &chosen_for_graphs_.emplace<ThroughHelper>(comm, plan_);
-  } else if (ThroughLegs::can_do(plan_)) {
-    for_graphs_ = &chosen_for_graphs_.emplace<ThroughLegs>(comm, plan_);
-  }
-  algorithm_ = for_graphs_;
-  return is_captured && for_graphs_ != nullptr;
+  shares_failure = Candidate::shares_failure(comm, plan);
+  can_be_captured = Candidate::kCanBeCaptured;
+  if (!shares_failure) plan.throw_failure();
+  algorithm = &held.emplace<Row>(comm, plan);
 }
 
 Schedule::Schedule(Communicator& comm, const Call& call, gpuferry_form form, gpuferry_stream stream)
@@ -47,15 +30,23 @@ Schedule::Schedule(Communicator& comm, const Call& call, gpuferry_form form, gpu
   plan_.attempt([&] {
     input_ = stand_in_for(plan_, plan_.send);
     output_ = stand_in_for(plan_, plan_.receive);
+    if (comm.channel != nullptr && comm.channel->has_pipelines() && !plan_.is_persistent() && !has_stand_ins())
+      plan_.is_for_graph = is_capturing(stream);
   });
-  if (!choose_for_graphs(comm)) choose(comm);
-  if (plan_.is_persistent()) plan_.throw_failure();
+  usual_.make(comm, plan_);
+  if (!plan_.is_persistent()) return;
+  // A persistent plan cannot know whether it will be captured.
+  plan_.is_for_graph = true;
+  if (!usual_.can_be_captured && (ThroughHelper::suits(comm, plan_) || ThroughLegs::suits(comm, plan_)))
+    (for_graphs_ = std::make_unique<Choice>())->make(comm, plan_);
+  plan_.throw_failure();
 }
 
 // An algorithm that shares the failure meets it again as it starts.
 void Schedule::check(gpuferry_stream stream, StartGroup& group) {
-  plan_.attempt([&] { can_be_captured_ ? void(group.inspect(stream, nullptr)) : group.check(stream, nullptr); });
-  shares_failure_ ? plan_.failure.reset() : plan_.throw_failure();
+  const bool can_be_captured = (usual_.can_be_captured || for_graphs_ != nullptr) && !has_stand_ins();
+  plan_.attempt([&] { can_be_captured ? void(group.inspect(stream, nullptr)) : group.check(stream, nullptr); });
+  usual_.shares_failure ? plan_.failure.reset() : plan_.throw_failure();
 }
 
 gpuferry_stream Schedule::fill_stand_ins(gpuferry_stream stream) {
@@ -64,12 +55,12 @@ gpuferry_stream Schedule::fill_stand_ins(gpuferry_stream stream) {
     if (input_) input_->fill(stream);
     if (output_) output_->fill(stream);
   });
-  if (!shares_failure_) plan_.throw_failure();
+  if (!current_->shares_failure) plan_.throw_failure();
   return stream;
 }
 
 void Schedule::run(gpuferry_stream stream) {
-  algorithm_->run(fill_stand_ins(stream));
+  algorithm().run(fill_stand_ins(stream));
   if (!has_result()) return;
   Batch batch(Lane::in);
   output_->deliver(batch);
@@ -78,14 +69,13 @@ void Schedule::run(gpuferry_stream stream) {
 
 bool Schedule::start(gpuferry_stream stream, MPI_Request& native) {
   is_delivering_ = false;
-  if (plan_.is_persistent() && for_graphs_ != nullptr)
-    plan_.attempt([&] { algorithm_ = is_capturing(stream) ? for_graphs_ : first_choice_; });
-  return algorithm_->start(fill_stand_ins(stream), native);
+  if (for_graphs_ != nullptr) plan_.attempt([&] { current_ = is_capturing(stream) ? for_graphs_.get() : &usual_; });
+  return algorithm().start(fill_stand_ins(stream), native);
 }
 
 bool Schedule::finish(Batch& batch) {
   if (!is_delivering_) {
-    if (algorithm_->needs_finishing() && !algorithm_->finish(batch)) return false;
+    if (algorithm().needs_finishing() && !algorithm().finish(batch)) return false;
     delivered_ = has_result() ? output_->deliver(batch) : nullptr;
     is_delivering_ = true;
   }

@@ -14,7 +14,7 @@
 namespace gpuferry::collectives {
 
 // The table of algorithms. A collective takes the first that suits it.
-using Algorithms = std::variant<std::monostate, OnNode, ThroughLegs, ThroughHelper, InTwoLevels, ThroughMpi>;
+using Algorithms = std::variant<std::monostate, OnNode, InTwoLevels, ThroughHelper, ThroughLegs, ThroughMpi>;
 
 // It owns all that it needs but the program's buffers and op. Its functions are as Algorithm's.
 class Schedule {
@@ -25,31 +25,36 @@ class Schedule {
   void check(gpuferry_stream stream, StartGroup& group);
   void run(gpuferry_stream stream);
   bool start(gpuferry_stream stream, MPI_Request& native);
-  Device* device_for_mpi() const { return algorithm_->device_for_mpi(); }
-  bool needs_finishing() const { return has_result() || algorithm_->needs_finishing(); }
+  Device* device_for_mpi() const { return algorithm().device_for_mpi(); }
+  bool needs_finishing() const { return has_result() || algorithm().needs_finishing(); }
   bool finish(Batch& batch);
-  void await() { algorithm_->await(); }
-  bool enqueue_on(Enqueuer& enqueuer) { return !input_ && !output_ && algorithm_->enqueue_on(enqueuer); }
-  OwnedRequest take_request() { return input_ || output_ ? nullptr : algorithm_->take_request(); }
+  void await() { algorithm().await(); }
+  bool enqueue_on(Enqueuer& enqueuer) { return !has_stand_ins() && algorithm().enqueue_on(enqueuer); }
+  OwnedRequest take_request() { return has_stand_ins() ? nullptr : algorithm().take_request(); }
 
  private:
+  struct Choice {
+    template <size_t Row = 1>
+    void make(Communicator& comm, Plan& plan);
+
+    Algorithms held;
+    Algorithm* algorithm = nullptr;
+    bool shares_failure = false;
+    bool can_be_captured = false;
+  };
+
+  Algorithm& algorithm() const { return *current_->algorithm; }
+  bool has_stand_ins() const { return input_ || output_; }
   bool has_result() const { return output_ && output_->has_result(); }
-  template <size_t Row = 1>
-  void choose(Communicator& comm);
-  bool choose_for_graphs(Communicator& comm);
   // Returns the stream that the algorithm must follow.
   gpuferry_stream fill_stand_ins(gpuferry_stream stream);
 
   Plan plan_;
   std::unique_ptr<StandIn> input_;
   std::unique_ptr<StandIn> output_;
-  Algorithms chosen_;
-  Algorithms chosen_for_graphs_;  // across nodes, where the first choice cannot be captured
-  Algorithm* first_choice_ = nullptr;
-  Algorithm* for_graphs_ = nullptr;
-  Algorithm* algorithm_ = nullptr;  // of the run that is under way
-  bool shares_failure_ = false;
-  bool can_be_captured_ = false;
+  Choice usual_;
+  std::unique_ptr<Choice> for_graphs_;  // of a persistent plan, where the usual one cannot be captured
+  Choice* current_ = &usual_;
   bool is_delivering_ = false;
   SharedFence delivered_;
 };

@@ -1,102 +1,182 @@
 #include "ops/collectives/step_runner.hpp"
 
-#include "base/lifecycle.hpp"
-#include "ops/collectives/mpi_call.hpp"
+#include "request/late_errors.hpp"
 
 namespace gpuferry::collectives {
 
+void StepRunner::leave_to(Enqueuer& enqueuer, MPI_Comm blamed) {
+  if (is_done()) return;
+  enqueuer_ = &enqueuer;
+  blamed_ = blamed;
+  proxied_.emplace(levels_.team->channel().fabric, list_->memory_bytes);
+}
+
 Task::Next StepRunner::advance(Round& round) {
-  if (!round.has_passed(ready, *this)) return Next::again;
+  if (is_done()) return outlast_stream(round);
   for (; !steps_.empty(); steps_ = steps_.subspan(1)) {
     if (!std::visit([&](const auto& step) { return carry_out(round, step); }, steps_.front())) return Next::again;
-    is_under_way_ = false;
+    current_.emplace();
     round.has_moved = true;
   }
+  if (!is_for_stream_on(list_->device()) && !has_caught_up(round)) return Next::again;
+  enqueuer_ = nullptr;
   levels_.line.leave();
+  const Next next = outlast_stream(round);
   finish();
+  return next;
+}
+
+// The stream and the crossings use the list's memory.
+Task::Next StepRunner::outlast_stream(Round& round) {
+  if (!has_caught_up(round) || (last_crossing_ != nullptr && !last_crossing_->is_done())) return Next::again;
+  if (proxied_) {
+    engine().let_go(std::move(list_));
+    engine().let_go(std::move(column_));
+  }
+  list_ = nullptr;
+  column_ = nullptr;
+  proxied_.reset();
   return Next::sleep;
 }
 
-bool StepRunner::carry_out(Round& round, const OwnWork& work) {
-  if (std::exchange(is_under_way_, true) || failure) return round.has_passed(copied_, *this);
-  round.add_chore(*this, [this, &work] {
-    Batch batch(work.lane);
-    copied_ = work.start(batch);
+bool StepRunner::is_for_stream_on(const Device* device) const {
+  return enqueuer_ != nullptr && !failure && device == &enqueuer_->steps()->device();
+}
+
+// Only the thread of the call has the stream.
+bool StepRunner::has_enqueued(Round& round, const std::function<void(StreamSteps&)>& add_steps) {
+  if (current_->is_enqueued || Enqueuer::current() != enqueuer_) return current_->is_enqueued;
+  current_->is_enqueued = true;
+  round.add_chore(*this, [this, add_steps] {
+    StreamSteps& steps = *enqueuer_->steps();
+    Engine::Lock lock = engine().lock();
+    const SharedStreamWork work = steps.commit(
+        [&] {
+          steps.wake(*this);
+          steps.follow(ready);
+          add_steps(steps);
+        },
+        &lock);
+    if (work->failure) throw Error(*work->failure);
+    ready = work->end;
+  });
+  return false;
+}
+
+bool StepRunner::carry_out(Round& round, const Copying& copying) {
+  const bool packs = copying.lane == Lane::out;
+  if (current_->has_begun) return round.has_passed(current_->copied, *this);
+  if (is_for_stream_on(copying.region.device())) {
+    return has_enqueued(round, [&copying, packs](StreamSteps& steps) {
+      const Side side = copying.region.side();
+      for (const auto& [range, address] : copying.parts) {
+        const Side packed = dense_side(address, range.first);
+        steps.copy({packs ? side : packed, packs ? packed : side, range.first, range.bytes}, copying.link);
+      }
+    });
+  }
+  if (!has_caught_up(round)) return false;
+  if (failure) return true;
+  current_->has_begun = true;
+  round.add_chore(*this, [this, &copying, packs] {
+    Batch batch(copying.lane);
+    for (const auto& [range, address] : copying.parts) {
+      current_->copied = packs ? copying.region.pack(address, range.first, range.bytes, copying.link, batch)
+                               : copying.region.unpack(address, range.first, range.bytes, copying.link, batch);
+    }
     batch.launch();
   });
   return false;
 }
 
-bool StepRunner::carry_out(Round& round, const OwnCombination& step) {
-  if (!std::exchange(is_under_way_, true) && !failure)
-    processor_.emplace(step.device, step.semaphore, false).combine(step.combination, {});
-  if (processor_ && !processor_->is_idle(round, *this)) return false;
-  processor_.reset();
-  return true;
+bool StepRunner::carry_out(Round& round, const CpuWork& work) {
+  if (!has_caught_up(round)) return false;
+  if (std::exchange(current_->has_begun, true) || failure) return true;
+  round.add_chore(*this, work);
+  return false;
 }
 
+bool StepRunner::carry_out(Round& round, const OwnCombination& step) {
+  if (!current_->has_begun && is_for_stream_on(step.device))
+    return has_enqueued(round, [&step](StreamSteps& steps) { steps.combine(step.combination); });
+  if (!has_caught_up(round)) return false;
+  std::optional<Processor>& processor = current_->processor;
+  if (!std::exchange(current_->has_begun, true) && !failure)
+    processor.emplace(step.device, step.semaphore, false).combine(step.combination, {});
+  return !processor || processor->is_idle(round, *this);
+}
+
+// A reducer that cannot use the stream after all waits for `ready` by itself.
 bool StepRunner::carry_out(Round& round, const ReductionJob& job) {
   Team& team = *levels_.team;
-  if (reducer_ == nullptr && !failure) {
-    round.add_chore(*this, [this, &team, &job] { reducer_ = std::make_shared<Reducer>(team, job, nullptr); });
+  std::shared_ptr<Reducer>& reducer = current_->reducer;
+  if (reducer == nullptr && !failure) {
+    round.add_chore(*this, [&, this] { reducer = std::make_shared<Reducer>(team, job, ready); });
     return false;
   }
-  if (reducer_ == nullptr) reducer_ = std::make_shared<Reducer>(team, job, *failure);
-  if (!std::exchange(is_under_way_, true)) {
-    reducer_->is_awaited = is_awaited.load();
-    team.join(reducer_);
+  if (reducer == nullptr) reducer = std::make_shared<Reducer>(team, job, *failure);
+  if (is_for_stream_on(reducer->device())) reducer->enqueuer = enqueuer_;
+  if (!std::exchange(current_->has_begun, true)) {
+    reducer->is_awaited = is_awaited.load();
+    team.join(reducer);
   }
-  if (!reducer_->is_done()) return false;
-  const std::shared_ptr<Reducer> done = std::move(reducer_);
-  if (done->result()) note_failure(*done->result());
-  ways.push_back({done->protocol(), done->reason(), job.bytes()});
+  if (!reducer->is_done()) return false;
+  if (reducer->result()) note_failure(*reducer->result());
+  if (SharedFence end = reducer->end_on_stream()) ready = std::move(end);
+  ways.push_back({reducer->protocol(), reducer->reason(), job.bytes()});
   return true;
 }
 
-// After a failure of MPI the request counts as complete. It is tested even if the device's context is lost.
-template <class Post>
-bool StepRunner::has_mpi_ended(Round& round, Device* device, Post post) {
-  if (!round.may_call_mpi()) return false;
-  const OptionalScope scope(failure ? nullptr : device);
-  int code = std::exchange(is_under_way_, true) ? MPI_SUCCESS : post();
-  int done = 0;
-  if (code == MPI_SUCCESS) code = MPI_Test(&request_, &done, MPI_STATUS_IGNORE);
-  if (code != MPI_SUCCESS) note_failure(mpi_error(code, kMpiCollective));
-  return done != 0 || code != MPI_SUCCESS;
-}
-
-bool StepRunner::carry_out(Round& round, const Agreement& /*agreement*/) {
-  const bool has_ended = has_mpi_ended(round, nullptr, [&] {
-    has_any_failed_ = failure ? 1 : 0;
-    return MPI_Iallreduce(MPI_IN_PLACE, &has_any_failed_, 1, MPI_INT, MPI_MAX, *levels_.between, &request_);
+bool StepRunner::has_heard_column(Round& round) {
+  int& has_any_failed = current_->has_any_failed;
+  const bool has_ended = current_->announcing.has_ended(round, *this, [&](MPI_Request* request) {
+    has_any_failed = failure ? 1 : 0;
+    return MPI_Iallreduce(MPI_IN_PLACE, &has_any_failed, 1, MPI_INT, MPI_MAX, *column_->calls, request);
   });
-  if (has_ended && has_any_failed_ != 0)
-    note_failure({GPUFERRY_ERROR_DEVICE, "a rank on another node failed in the middle of this collective"});
+  if (has_ended && has_any_failed != 0) note_failure(failure_on_other_node());
   return has_ended;
 }
 
-bool StepRunner::carry_out(Round& round, const Crossing& crossing) {
-  if (has_any_failed_ != 0) return true;
-  if (crossing.plan.form != GPUFERRY_FORM_BLOCKING) {
-    return has_mpi_ended(round, crossing.device,
-                         [&] { return post(crossing.plan, Mode::immediate, *levels_.between, &request_); });
+// By the time of a failure the node's later steps are enqueued, so its other ranks are told apart from those.
+void StepRunner::await_crossing(StreamSteps& steps) {
+  if (last_crossing_->is_done()) {
+    if (last_crossing_->result()) throw Error(*last_crossing_->result());
+    return;
   }
-  if (!std::exchange(is_under_way_, true)) blocking_call_ = &crossing;
-  if (blocking_call_ != nullptr) return false;
-  if (blocking_failure_) note_failure(*blocking_failure_);
+  const FlagTable::SharedLease flag = steps.take_flag();
+  steps.await({flag->flags, nullptr, "a collective across nodes", std::nullopt}, StreamSteps::Afterwards::stays_raised);
+  steps.keep(flag);
+  last_crossing_->answer(flag, [blamed = blamed_, alarm = levels_.team->make_alarm()](const Error& error) {
+    note_late_error(error, blamed);
+    alarm();
+  });
+}
+
+bool StepRunner::carry_out(Round& round, const Crossing& crossing) {
+  const bool is_for_stream = crossing.device == nullptr && is_for_stream_on(list_->device());
+  if (!current_->has_begun) {
+    if (!is_for_stream && !has_caught_up(round)) return false;
+    current_->has_begun = true;
+    last_crossing_ = std::make_shared<CrossingTask>(crossing, *column_, ready);
+    last_crossing_->failure = failure;
+    column_->line.join(last_crossing_);
+  }
+  // No stream may wait for an MPI that has work to do on a GPU.
+  if (crossing.device != nullptr && !last_crossing_->is_done()) return false;
+  const bool may_have_streams = crossing.plan.form != GPUFERRY_FORM_BLOCKING && column_->calls != nullptr;
+  if (may_have_streams && !has_heard_column(round)) return false;
+  if (is_for_stream && !failure && (current_->is_enqueued || !last_crossing_->is_done()))
+    return has_enqueued(round, [this](StreamSteps& steps) { await_crossing(steps); });
+  if (!last_crossing_->is_done()) return false;
+  if (last_crossing_->result()) note_failure(*last_crossing_->result());
   return true;
 }
 
 void StepRunner::make_blocking_call() {
-  const Crossing* const crossing = blocking_call_;
-  if (crossing == nullptr) return;
-  try {
-    const OptionalScope scope(crossing->device);
-    check_mpi(post(crossing->plan, Mode::blocking, *levels_.between, nullptr), kMpiCollective);
-  } catch (...) {
-    blocking_failure_ = current_error();
-  }
-  blocking_call_ = nullptr;
+  Engine::Lock lock = engine().lock();
+  const std::shared_ptr<CrossingTask> crossing = last_crossing_;
+  lock.unlock();
+  if (crossing != nullptr) crossing->make_blocking_call();
 }
 
 }  // namespace gpuferry::collectives

@@ -1,46 +1,20 @@
-// One rank's run of a collective in two levels: a list of steps, each of which begins when the last has ended. It is a
-// task of the engine, so the helper thread can drive it.
+// One rank's run of a collective in two levels. It is a task of the engine, so the helper thread can drive it.
+//
+// Where the host waits, each step begins when the last has ended. A call that completes it for a stream enqueues the
+// steps instead. A Crossing is then left to the helper thread, and the stream waits for a flag. It does so only once
+// the ranks of the column have said that their data is ready or enqueued. Each rank chooses for itself, at each step.
 //
 // A rank that has failed touches no buffer any more, but goes through all steps. The other ranks of its node hear of
-// the failure at their next step together, and those of other nodes at the next Agreement. So none is left waiting.
+// the failure at their next step together, and those of other nodes at the next Crossing. So none is left waiting.
 #pragma once
 
-#include <variant>
-
-#include "backends/routing.hpp"
-#include "ops/collectives/levels.hpp"
-#include "ops/collectives/plan.hpp"
+#include "ops/collectives/crossing_task.hpp"
+#include "protocols/proxied.hpp"
 #include "protocols/reduction/reducer.hpp"
 
 namespace gpuferry::collectives {
 
-// What a rank does alone. It may take long. Copies by a device join the batch, and it returns their fence.
-struct OwnWork {
-  Lane lane;
-  std::function<SharedFence(Batch&)> start;
-};
-
-// The same for a kernel that combines.
-struct OwnCombination {
-  Device* device;
-  Semaphore* semaphore;
-  Combination combination;
-};
-
-// The ranks of Levels::between tell each other whether they have failed.
-struct Agreement {};
-
-// An MPI collective of those ranks, after an Agreement. It is left out if one of them has failed.
-struct Crossing {
-  Plan plan;
-  Device* device;  // whose memory MPI is given, if any
-  Route route;
-  int64_t bytes;
-};
-
-// A ReductionJob is for the ranks of the node.
-using Step = std::variant<OwnWork, OwnCombination, ReductionJob, Agreement, Crossing>;
-
+// It needs the engine's lock, unless it says otherwise.
 class StepRunner final : public Task {
  public:
   // The way that the bytes of a ReductionJob took.
@@ -50,40 +24,60 @@ class StepRunner final : public Task {
     int64_t bytes;
   };
 
-  // Both must last until it is done. It must join the line of `levels`.
-  StepRunner(Levels& levels, std::span<const Step> steps) : levels_(levels), steps_(steps) {}
+  // `levels` must last until it is done, and it must join their line. It lives on while a stream has its work.
+  StepRunner(Levels& levels, std::shared_ptr<const StepList> list)
+      : levels_(levels), column_(levels.column), list_(std::move(list)), steps_(list_->steps) {}
 
-  SharedFence ready;                    // the work that was on the stream
+  SharedFence ready;                    // behind the work that was on the stream, and all steps that are enqueued
   std::atomic<bool> is_awaited{false};  // as Reducer's
   std::vector<Way> ways;                // once it is done
 
-  // The thread that waits must call this after each round, if a Crossing blocks. It makes the MPI call that is due.
+  // The steps from now on go to the stream of this call, which has taken the list's device and waits until it is done.
+  // A failure after that goes to the handler of `blamed`.
+  void leave_to(Enqueuer& enqueuer, MPI_Comm blamed);
+
+  // As CrossingTask's.
   void make_blocking_call();
 
   Next advance(Round& round) override;
 
  private:
-  // Each says whether its step has ended.
-  bool carry_out(Round& round, const OwnWork& work);
+  // Each says whether its step has ended, or is on the stream.
+  bool carry_out(Round& round, const Copying& copying);
+  bool carry_out(Round& round, const CpuWork& work);
   bool carry_out(Round& round, const OwnCombination& step);
   bool carry_out(Round& round, const ReductionJob& job);
-  bool carry_out(Round& round, const Agreement& agreement);
   bool carry_out(Round& round, const Crossing& crossing);
 
-  template <class Post>
-  bool has_mpi_ended(Round& round, Device* device, Post post);
+  bool is_for_stream_on(const Device* device) const;
+  // Each says whether the runner may go on with the step. The first is for one that the host is to begin.
+  bool has_caught_up(Round& round) { return round.has_passed(ready, *this); }
+  bool has_enqueued(Round& round, const std::function<void(StreamSteps&)>& add_steps);
+  bool has_heard_column(Round& round);
+  void await_crossing(StreamSteps& steps);
+  Next outlast_stream(Round& round);
 
   Levels& levels_;
+  std::shared_ptr<Column> column_;
+  std::shared_ptr<const StepList> list_;
   std::span<const Step> steps_;  // those that have not ended
-  bool is_under_way_ = false;    // the first of them
 
-  SharedFence copied_;
-  std::optional<Processor> processor_;
-  std::shared_ptr<Reducer> reducer_;
-  int has_any_failed_ = 0;
-  MPI_Request request_ = MPI_REQUEST_NULL;
-  std::atomic<const Crossing*> blocking_call_{nullptr};
-  std::optional<Error> blocking_failure_;
+  // Of the first of those.
+  struct Progress {
+    bool has_begun = false;  // by the host
+    bool is_enqueued = false;
+    SharedFence copied;
+    std::optional<Processor> processor;
+    std::shared_ptr<Reducer> reducer;
+    TaskRequest announcing;
+    int has_any_failed = 0;
+  };
+  std::optional<Progress> current_{std::in_place};
+  std::shared_ptr<CrossingTask> last_crossing_;
+
+  Enqueuer* enqueuer_ = nullptr;
+  MPI_Comm blamed_ = MPI_COMM_NULL;
+  std::optional<Proxied> proxied_;
 };
 
 }  // namespace gpuferry::collectives

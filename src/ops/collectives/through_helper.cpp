@@ -1,18 +1,11 @@
 #include "ops/collectives/through_helper.hpp"
 
 #include "base/log.hpp"
-#include "request/patience.hpp"
 
 namespace gpuferry::collectives {
 
-bool ThroughHelper::can_do(const Communicator& comm, const Plan& plan) {
-  return comm.channel != nullptr && comm.channel->helper_comms != nullptr && has_whole_form(plan) &&
-         whole_bytes(plan) <= INT32_MAX;
-}
-
 bool ThroughHelper::suits(const Communicator& comm, const Plan& plan) {
-  return plan.form != GPUFERRY_FORM_BLOCKING && can_do(comm, plan) && whole_bytes(plan) != 0 &&
-         whole_bytes(plan) < kFewestBytesOfLong;
+  return may_cross_nodes_on_stream(comm, plan) && has_whole_form(plan) && whole_bytes(plan) <= INT32_MAX;
 }
 
 ThroughHelper::ThroughHelper(Communicator& comm, Plan& plan)
@@ -26,12 +19,11 @@ void ThroughHelper::begin(gpuferry_stream stream) {
   Runtime& runtime = *channel_->fabric->runtime();
   runtime.helper.start();
   capture_ = {};
-  is_in_its_capture_ = false;
-  plan_.attempt([&] { capture_ = capture_of(ProgramStream(stream, nullptr, ProgramStream::Capture::allowed)); });
+  plan_.attempt([&] { capture_ = PostedCapture(capture_of(stream)); });
   const std::optional<Error> earlier = std::exchange(plan_.failure, std::nullopt);
   std::shared_ptr<CapturedCollective> captured;
   if (capture_) {
-    task_ = captured = std::make_shared<CapturedCollective>(recipe_, capture_, runtime, earlier);
+    task_ = captured = std::make_shared<CapturedCollective>(recipe_, capture_.get(), runtime, earlier);
   } else {
     task_ = std::make_shared<EnqueuedCollective>(recipe_, stream, earlier);
   }
@@ -53,18 +45,7 @@ void ThroughHelper::conclude() {
 // Only a capture has a blocking one.
 void ThroughHelper::run(gpuferry_stream stream) {
   begin(stream);
-  Enqueuer enqueuer(stream);
-  enqueue_on(enqueuer);
-  Batch unused(Lane::in);
-  const auto describe = [&] { return concat(plan_.name, " among the ranks of several nodes"); };
-  try {
-    for (Patience patience; !enqueuer.launch_what_is_ready() || !finish(unused); patience.pause(describe))
-      engine().advance();
-  } catch (...) {
-    enqueuer.end_capture(true);
-    throw;
-  }
-  enqueuer.end_capture(false);
+  complete_in_capture(stream, plan_.name);
 }
 
 bool ThroughHelper::start(gpuferry_stream stream, MPI_Request& /*native*/) {
@@ -74,16 +55,16 @@ bool ThroughHelper::start(gpuferry_stream stream, MPI_Request& /*native*/) {
 }
 
 bool ThroughHelper::enqueue_on(Enqueuer& enqueuer) {
-  const bool is_in_place = capture_ ? enqueuer.is_in(capture_) : !enqueuer.is_capturing();
-  if (!is_in_place || task_->device() == nullptr || !enqueuer.takes(*task_->device(), blamed_)) return false;
+  const bool is_far_ahead = !capture_ && Proxied::would_be_too_many(0);
+  if (is_far_ahead || !capture_.is_taken_by(enqueuer, task_->device(), blamed_)) return false;
   enqueuer.add_receive(task_);
   const Engine::Lock lock = engine().lock();
   task_->is_for_stream = true;
-  return is_in_its_capture_ = static_cast<bool>(capture_);
+  return static_cast<bool>(capture_);
 }
 
 bool ThroughHelper::finish(Batch& /*batch*/) {
-  if (capture_ && !is_in_its_capture_) {
+  if (capture_.is_stray()) {
     const Engine::Lock lock = engine().lock();
     task_->note_failure(completed_outside_capture());
   }

@@ -12,8 +12,6 @@ class ThroughHelper : public Algorithm {
   static constexpr bool kCanBeCaptured = true;
   static bool shares_failure(const Communicator& /*comm*/, const Plan& /*plan*/) { return true; }
 
-  // Whether it can do the plan at all. Outside a graph it suits only short ones that do not block.
-  static bool can_do(const Communicator& comm, const Plan& plan);
   static bool suits(const Communicator& comm, const Plan& plan);
 
   ThroughHelper(Communicator& comm, Plan& plan);
@@ -34,8 +32,7 @@ class ThroughHelper : public Algorithm {
   std::shared_ptr<HelperComms> comms_;  // a persistent plan has its own, so that ranks may start several in any order
   HelpedTask::SharedRecipe recipe_;
   std::shared_ptr<HelpedTask> task_;
-  Capture capture_;
-  bool is_in_its_capture_ = false;
+  PostedCapture capture_;
 };
 
 }  // namespace gpuferry::collectives

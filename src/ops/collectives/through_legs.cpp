@@ -82,9 +82,11 @@ Legs copy_of(const Legs& legs) {
 
 }  // namespace
 
+// Between nodes MPI's trees and rings do better, where the host is sure to wait.
 bool ThroughLegs::suits(const Communicator& comm, const Plan& plan) {
-  if (comm.channel == nullptr) return false;
-  return is_always_suited(plan) || (can_do(plan) && fast::is_on_one_node(comm) && !is_left_to_mpi(comm, plan));
+  if (comm.channel == nullptr || plan.pattern == Pattern::barrier || plan.is_reduction()) return false;
+  if (plan.pattern == Pattern::all_to_all || plan.pattern == Pattern::neighbors) return true;
+  return fast::is_on_one_node(comm) ? !is_left_to_mpi(comm, plan) : may_cross_nodes_on_stream(comm, plan);
 }
 
 ThroughLegs::ThroughLegs(Communicator& comm, Plan& plan) : comm_(comm), plan_(plan) {

@@ -11,11 +11,6 @@ class ThroughLegs : public Algorithm {
  public:
   static constexpr bool kCanBeCaptured = true;
 
-  static bool can_do(const Plan& plan) { return plan.pattern != Pattern::barrier && !plan.is_reduction(); }
-  static bool is_always_suited(const Plan& plan) {
-    return plan.pattern == Pattern::all_to_all || plan.pattern == Pattern::neighbors;
-  }
-  // Between nodes a broadcast or an allgather needs MPI's trees and rings.
   static bool suits(const Communicator& comm, const Plan& plan);
 
   ThroughLegs(Communicator& comm, Plan& plan);

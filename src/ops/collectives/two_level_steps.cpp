@@ -1,9 +1,8 @@
 #include "ops/collectives/two_level_steps.hpp"
 
 #include "layout/arithmetic.hpp"
-#include "ops/collectives/arithmetic_of.hpp"
 #include "ops/collectives/operand.hpp"
-#include "ops/collectives/reduction_job.hpp"
+#include "protocols/choice.hpp"
 #include "support/quirks.hpp"
 
 namespace gpuferry::collectives {
@@ -45,20 +44,79 @@ char* address_of(const Region& dense) { return static_cast<char*>(const_cast<voi
 
 float* as_floats(char* address) { return reinterpret_cast<float*>(address); }
 
-}  // namespace
+class TwoLevelSteps {
+ public:
+  TwoLevelSteps(const Communicator& comm, const Plan& plan, const WholeCall& call, const Levels& levels,
+                bool is_for_streams);
 
-TwoLevelSteps::TwoLevelSteps(const Communicator& comm, Plan& plan, const Levels& levels)
+  StepList take_list();
+
+ private:
+  Device* device() const { return buffers_.device(); }
+  Scratch take_memory(Device* device, gpuferry_backend backend, int64_t bytes);
+  // Memory that both buffers can be copied to and from. It is on their device, if they have one and that is wanted.
+  Scratch scratch(int64_t bytes, bool wants_device = true);
+  // Decides how MPI gets up to so many bytes of contiguous memory like this.
+  void route(const Region& like, int64_t bytes);
+  char* address_for_mpi(const Region& memory) const;
+
+  void list_broadcast();
+  void list_allgather();
+  void list_reduction();
+  void list_scan();
+
+  // Each of these adds steps.
+  void pack(const Region& from, Range range, char* to, Link link);
+  void unpack(char* from, const Region& to, Range range, Link link);
+  // Between `memory` and address_for_mpi().
+  void stage_out(const Region& memory, Range range);
+  void stage_in(const Region& memory);
+  Crossing& cross(const Call& call, int64_t bytes);
+  // In place, with the plan's op.
+  Crossing& reduce_between(Kind kind, char* address, int64_t bytes);
+  ReductionJob& within(Result result, const Region& input, const Region& output, std::vector<int64_t> starts = {});
+  void put_before(const Region& earlier, const Region& terms);
+
+  const Communicator& comm_;
+  const Plan& plan_;
+  const Levels& levels_;
+  const bool is_for_streams_;
+  const Levels::Position own_;
+  const int node_size_;
+  const int64_t bytes_;  // of the whole data
+
+  StepList list_;
+  WholeBuffers& buffers_ = list_.buffers;
+  std::vector<Step>& steps_ = list_.steps;
+  Arithmetic arithmetic_;  // within the node
+  const MpiArithmetic for_mpi_;
+
+  Scratch share_;      // what this rank takes to the other nodes
+  Scratch chunks_;     // whole chunks, for an allgather and a scan
+  Scratch converted_;  // where it widens: the share as floats, or for a scan a chunk as halves
+  Route route_ = host_route(1);
+  Scratch staged_;  // what MPI is given, if it cannot have the memory itself
+  Device* device_for_mpi_ = nullptr;
+  Semaphore* semaphore_ = nullptr;
+};
+
+CpuWork narrowing(Half half, char* floats, char* halves, int64_t count) {
+  return [=] { narrow(half, as_floats(floats), halves, count); };
+}
+
+TwoLevelSteps::TwoLevelSteps(const Communicator& comm, const Plan& plan, const WholeCall& call, const Levels& levels,
+                             bool is_for_streams)
     : comm_(comm),
       plan_(plan),
       levels_(levels),
+      is_for_streams_(is_for_streams),
       own_(levels.position_of(plan.rank)),
       node_size_(levels.team->size()),
-      bytes_(whole_bytes(plan)) {
-  if (!plan.failure) buffers_ = buffers_of(plan);
-  if (plan.is_reduction()) {
-    arithmetic_ = arithmetic_of(plan).value();
-    for_mpi_ = mpi_arithmetic_of(plan, plan.kept);
-  }
+      bytes_(call.bytes),
+      arithmetic_(call.arithmetic),
+      for_mpi_(call.for_mpi) {
+  list_.kept = call.kept;
+  if (!plan.failure) buffers_ = call.buffers;
   if (plan.kind == Kind::bcast) {
     list_broadcast();
   } else if (plan.kind == Kind::allgather) {
@@ -71,19 +129,30 @@ TwoLevelSteps::TwoLevelSteps(const Communicator& comm, Plan& plan, const Levels&
   tidy_pools_of(nullptr);
 }
 
-Scratch TwoLevelSteps::scratch(int64_t bytes, bool wants_device) const {
-  const bool is_in_one_memory =
-      buffers_.input.bytes == 0 || buffers_.output.bytes == 0 || buffers_.input.device() == buffers_.output.device();
-  return {device(), wants_device && is_in_one_memory ? GPUFERRY_BACKEND_PACKED : GPUFERRY_BACKEND_STAGED, bytes};
+StepList TwoLevelSteps::take_list() {
+  for (Scratch* each : {&share_, &chunks_, &converted_, &staged_}) list_.memory.push_back(std::move(*each));
+  return std::move(list_);
+}
+
+Scratch TwoLevelSteps::take_memory(Device* device, gpuferry_backend backend, int64_t bytes) {
+  list_.memory_bytes += bytes;
+  return {device, backend, bytes};
+}
+
+Scratch TwoLevelSteps::scratch(int64_t bytes, bool wants_device) {
+  const bool is_on_device = wants_device && buffers_.only_device() == device();
+  return take_memory(device(), is_on_device ? GPUFERRY_BACKEND_PACKED : GPUFERRY_BACKEND_STAGED, bytes);
 }
 
 void TwoLevelSteps::route(const Region& like, int64_t bytes) {
   const bool needs_cpu = plan_.is_reduction() && (for_mpi_.widens || for_mpi_.op != plan_.op);
   route_ = route_for(comm_.settings, operation_of(plan_), like.place, true, bytes,
                      {needs_cpu ? Need::host_memory : Need::nothing, plan_.kind == Kind::bcast});
+  if (is_for_streams_ && like.device() != nullptr && route_.backend != GPUFERRY_BACKEND_STAGED)
+    route_ = {GPUFERRY_BACKEND_STAGED, kReasonOfStreams};
   device_for_mpi_ = like.device();
   if (route_.backend != GPUFERRY_BACKEND_PACKED && route_.backend != GPUFERRY_BACKEND_STAGED) return;
-  staged_ = Scratch(like.device(), route_.backend, bytes);
+  staged_ = take_memory(like.device(), route_.backend, bytes);
   device_for_mpi_ = staged_.device();
 }
 
@@ -136,16 +205,13 @@ void TwoLevelSteps::list_allgather() {
     cross({Kind::allgather, {MPI_IN_PLACE}, {address_for_mpi(row), piece.bytes, MPI_BYTE}}, row_bytes);
     stage_in(row);
     within(Result::gathered, row, all, starts_of_shares({0, all.bytes}, node_size_, row_bytes)).is_in_place = true;
-    steps_.emplace_back(OwnWork{Lane::in, [this, block, piece, row_bytes](Batch& batch) {
-                                  SharedFence done;
-                                  for (int rank = 0; rank < plan_.size; ++rank) {
-                                    const auto [node, in_node] = levels_.position_of(rank);
-                                    done = buffers_.output.unpack(
-                                        chunks_.data() + in_node * row_bytes + node * piece.bytes,
-                                        rank * block + piece.first, piece.bytes, chunks_.link(), batch);
-                                  }
-                                  return done;
-                                }});
+    Copying delivery{Lane::in, buffers_.output, chunks_.link(), {}};
+    for (int rank = 0; rank < plan_.size; ++rank) {
+      const auto [node, in_node] = levels_.position_of(rank);
+      delivery.parts.push_back(
+          {{rank * block + piece.first, piece.bytes}, chunks_.data() + in_node * row_bytes + node * piece.bytes});
+    }
+    steps_.emplace_back(std::move(delivery));
   }
 }
 
@@ -156,7 +222,7 @@ void TwoLevelSteps::list_reduction() {
   const int64_t longest = longest_part(chunks[0].bytes, node_size_, granule);
   share_ = scratch(longest);
   route(share_.region(0, 0), longest);
-  if (for_mpi_.widens) converted_ = Scratch(nullptr, GPUFERRY_BACKEND_STAGED, 2 * longest);
+  if (for_mpi_.widens) converted_ = scratch(2 * longest, false);
   const Kind kind = plan_.kind == Kind::reduce ? Kind::reduce : Kind::allreduce;
   for (const Range chunk : chunks) {
     const std::vector<int64_t> starts = starts_of_shares(chunk, node_size_, granule);
@@ -164,13 +230,11 @@ void TwoLevelSteps::list_reduction() {
     const Region partial = for_mpi_.widens ? converted_.region(0, 2 * share.bytes) : share;
     within(Result::share, buffers_.input, partial, starts).widens = for_mpi_.widens;
     if (!for_mpi_.widens) stage_out(share, {0, share.bytes});
-    reduce_between(kind, for_mpi_.widens ? converted_.data() : address_for_mpi(share), partial.bytes);
+    Crossing& crossing =
+        reduce_between(kind, for_mpi_.widens ? converted_.data() : address_for_mpi(share), partial.bytes);
     if (kind == Kind::reduce && own_.node != levels_.position_of(plan_.root).node) continue;
-    if (for_mpi_.widens) {
-      on_cpu([this, share] {
-        narrow(plan_.half.value(), as_floats(converted_.data()), address_for_mpi(share), share.bytes / 2);
-      });
-    }
+    if (for_mpi_.widens)
+      crossing.afterwards = narrowing(plan_.half.value(), converted_.data(), address_for_mpi(share), share.bytes / 2);
     stage_in(share);
     within(Result::gathered, share, buffers_.output, starts).output_start = buffers_.output_start;
   }
@@ -198,9 +262,10 @@ void TwoLevelSteps::list_scan() {
     const Region result = chunks_.region(longest, terms.bytes);
     const Scratch& packed = for_mpi_.widens ? converted_ : chunks_;
     pack(buffers_.input, chunk, packed.data(), packed.link());
-    if (for_mpi_.widens)
-      on_cpu(
-          [this, chunk] { widen(plan_.half.value(), converted_.data(), as_floats(chunks_.data()), chunk.bytes / 2); });
+    if (for_mpi_.widens) {
+      steps_.emplace_back([half = plan_.half.value(), halves = converted_.data(), floats = as_floats(chunks_.data()),
+                           chunk] { widen(half, halves, floats, chunk.bytes / 2); });
+    }
 
     const std::vector<int64_t> starts = starts_of_shares({0, terms.bytes}, node_size_, granule);
     const Region share = share_.region(0, share_of(starts, own_.in_node));
@@ -216,30 +281,18 @@ void TwoLevelSteps::list_scan() {
            is_inclusive || !is_first ? result : Region{});
 
     if (buffers_.output.bytes == 0) continue;
-    if (for_mpi_.widens) {
-      on_cpu([this, result] {
-        narrow(plan_.half.value(), as_floats(address_of(result)), converted_.data(), result.bytes / 4);
-      });
-    }
+    if (for_mpi_.widens)
+      steps_.emplace_back(narrowing(plan_.half.value(), address_of(result), converted_.data(), result.bytes / 4));
     unpack(for_mpi_.widens ? converted_.data() : address_of(result), buffers_.output, chunk, packed.link());
   }
 }
 
 void TwoLevelSteps::pack(const Region& from, Range range, char* to, Link link) {
-  steps_.emplace_back(
-      OwnWork{Lane::out, [=](Batch& batch) { return from.pack(to, range.first, range.bytes, link, batch); }});
+  steps_.emplace_back(Copying{Lane::out, from, link, {{range, to}}});
 }
 
-void TwoLevelSteps::unpack(const char* from, const Region& to, Range range, Link link) {
-  steps_.emplace_back(
-      OwnWork{Lane::in, [=](Batch& batch) { return to.unpack(from, range.first, range.bytes, link, batch); }});
-}
-
-void TwoLevelSteps::on_cpu(std::function<void()> work) {
-  steps_.emplace_back(OwnWork{Lane::in, [work = std::move(work)](Batch& /*batch*/) {
-                                work();
-                                return SharedFence();
-                              }});
+void TwoLevelSteps::unpack(char* from, const Region& to, Range range, Link link) {
+  steps_.emplace_back(Copying{Lane::in, to, link, {{range, from}}});
 }
 
 void TwoLevelSteps::stage_out(const Region& memory, Range range) {
@@ -250,19 +303,18 @@ void TwoLevelSteps::stage_in(const Region& memory) {
   if (staged_.data() != nullptr) unpack(staged_.data(), memory, {0, memory.bytes}, staged_.link());
 }
 
-void TwoLevelSteps::cross(const Call& call, int64_t bytes) {
+Crossing& TwoLevelSteps::cross(const Call& call, int64_t bytes) {
   const bool may_crash =
       call.kind == Kind::reduce && call.root != 0 && has_quirk(Quirk::reduce_in_place_off_root_zero_crashes);
-  const Plan plan(call, Communicator::of(*levels_.between), may_crash ? GPUFERRY_FORM_NONBLOCKING : plan_.form);
-  steps_.emplace_back(Agreement{});
-  steps_.emplace_back(Crossing{plan, device_for_mpi_, route_, bytes});
+  const Plan plan(call, Communicator::of(*levels_.column->data), may_crash ? GPUFERRY_FORM_NONBLOCKING : plan_.form);
+  return std::get<Crossing>(steps_.emplace_back(Crossing{plan, device_for_mpi_, route_, bytes}));
 }
 
-void TwoLevelSteps::reduce_between(Kind kind, char* address, int64_t bytes) {
+Crossing& TwoLevelSteps::reduce_between(Kind kind, char* address, int64_t bytes) {
   const int root = kind == Kind::reduce ? levels_.position_of(plan_.root).node : own_.node;
   const Argument share{address, bytes / size_of(for_mpi_.type), for_mpi_.type};
   const Argument in_place{MPI_IN_PLACE, share.count, for_mpi_.type};
-  cross({kind, own_.node == root ? in_place : share, share, root, for_mpi_.op}, bytes);
+  return cross({kind, own_.node == root ? in_place : share, share, root, for_mpi_.op}, bytes);
 }
 
 ReductionJob& TwoLevelSteps::within(Result result, const Region& input, const Region& output,
@@ -275,8 +327,18 @@ void TwoLevelSteps::put_before(const Region& earlier, const Region& terms) {
   Combination combination{arithmetic_, 2, terms.bytes, address_of(terms)};
   combination.from[0] = address_of(earlier);
   combination.from[1] = address_of(terms);
-  if (terms.device() == nullptr) return on_cpu([combination] { combine_on_cpu(combination); });
-  steps_.emplace_back(OwnCombination{terms.device(), semaphore_, combination});
+  if (terms.device() != nullptr) {
+    steps_.emplace_back(OwnCombination{terms.device(), semaphore_, combination});
+  } else {
+    steps_.emplace_back([combination] { combine_on_cpu(combination); });
+  }
+}
+
+}  // namespace
+
+StepList list_steps(const Communicator& comm, const Plan& plan, const WholeCall& call, const Levels& levels,
+                    bool is_for_streams) {
+  return TwoLevelSteps(comm, plan, call, levels, is_for_streams).take_list();
 }
 
 }  // namespace gpuferry::collectives

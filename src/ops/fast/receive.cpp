@@ -333,12 +333,12 @@ ReceiveRequest::~ReceiveRequest() {
 
 void ReceiveRequest::make_task(const ProgramStream& stream) {
   task_ = nullptr;
-  is_captured = is_in_its_capture_ = false;
+  is_captured = false;
   if (from_.envelope.peer == MPI_PROC_NULL) return;
-  const Capture capture = capture_on(from_, stream, region_.bytes);
-  is_captured = static_cast<bool>(capture);
+  capture_ = PostedCapture(capture_on(from_, stream, region_.bytes));
+  is_captured = static_cast<bool>(capture_);
   task_ = std::make_shared<Receive>(channel_, from_, region_);
-  task_->capture = capture;
+  task_->capture = capture_.get();
   task_->take_room(stream_ != GPUFERRY_STREAM_NONE);
 }
 
@@ -357,14 +357,12 @@ void ReceiveRequest::start(StartGroup& group) {
 
 bool ReceiveRequest::enqueue_on(Enqueuer& enqueuer) {
   if (task_ == nullptr || region_.bytes == 0) return from_.envelope.peer == MPI_PROC_NULL || region_.bytes == 0;
-  Device* const device = is_captured ? task_->capture.device : region_.device();
-  const bool is_in_place = is_captured ? enqueuer.is_in(task_->capture) : !enqueuer.is_capturing();
-  if (!is_in_place || device == nullptr || !enqueuer.takes(*device, posted_on())) return false;
+  if (!capture_.is_taken_by(enqueuer, region_.device(), posted_on())) return false;
   enqueuer.add_receive(task_);
   const Engine::Lock lock = engine().lock();
   task_->is_for_stream = true;
   task_->blamed = posted_on();
-  return is_in_its_capture_ = is_captured;
+  return is_captured;
 }
 
 void ReceiveRequest::adopt(const MPI_Status& completed, const Announcement* ticket) {
@@ -414,7 +412,7 @@ bool ReceiveRequest::finish(Batch& /*batch*/) {
     set_status(make_status(MPI_PROC_NULL, MPI_ANY_TAG, 0));
     return true;
   }
-  if (is_captured && !is_in_its_capture_ && region_.bytes != 0) {
+  if (capture_.is_stray() && region_.bytes != 0) {
     const Engine::Lock lock = engine().lock();
     task_->note_failure(completed_outside_capture());
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/fast/address.hpp"
+#include "protocols/enqueuer.hpp"
 
 namespace gpuferry::fast {
 
@@ -45,7 +46,7 @@ class ReceiveRequest final : public Request {
   PersistentUse use_;
   std::shared_ptr<Receive> task_;  // null for MPI_PROC_NULL
   bool is_settled_ = false;
-  bool is_in_its_capture_ = false;  // a call there is completing it
+  PostedCapture capture_;
 };
 
 }  // namespace gpuferry::fast

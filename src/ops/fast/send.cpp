@@ -51,8 +51,7 @@ void SendRequest::start(StartGroup& group) {
 }
 
 void SendRequest::choose(const ProgramStream& stream) {
-  is_in_its_capture_ = false;
-  capture_ = capture_on(to_, stream, leg_.region.bytes);
+  capture_ = PostedCapture(capture_on(to_, stream, leg_.region.bytes));
   is_captured = static_cast<bool>(capture_);
   if (!is_captured || leg_.region.bytes == 0) return choose();
   way_ = Way::captured;
@@ -112,6 +111,7 @@ void SendRequest::choose_for_device(Peer* peer) {
   } else if (channel_.has_pipelines() && channel_.fabric->runtime()->helper.may_call_mpi()) {
     query.can_pipeline = true;
     query.mpi_takes_device = !query.is_small && backend_for(settings, region) != GPUFERRY_BACKEND_STAGED;
+    query.may_go_on_stream = !options_.may_block && channel_.is_used_on_streams;
   }
   if (query.is_small && peer != nullptr && !peer->is_self()) plan_.mark = peer->pacer.count(region.bytes);
   const bool prefers_plain = options_.may_block && plan_.mark == nullptr;
@@ -243,12 +243,12 @@ Engine::Lock lock_unless_broken(const Endpoint& endpoint) {
 void SendRequest::post_captured() {
   std::shared_ptr<CapturedSend> writer;
   if (Peer* const peer = channel_.peer(to_.envelope.peer)) {
-    const auto near = std::make_shared<CapturedWriter>(channel_.node(), *peer, to_.envelope, leg_.region, capture_,
-                                                       channel_.slabs, *channel_.settings);
+    const auto near = std::make_shared<CapturedWriter>(channel_.node(), *peer, to_.envelope, leg_.region,
+                                                       capture_.get(), channel_.slabs, *channel_.settings);
     if (near->lends()) channel_.has_lent_arrays = true;
     writer = near;
   } else {
-    writer = std::make_shared<FarCapturedWriter>(channel_.fabric, to_.envelope, leg_.region, capture_);
+    writer = std::make_shared<FarCapturedWriter>(channel_.fabric, to_.envelope, leg_.region, capture_.get());
   }
   const Engine::Lock lock = lock_unless_broken(to_.endpoint);
   writer->issue(to_.endpoint.context, channel_.rank);
@@ -289,14 +289,15 @@ void SendRequest::enqueue_pipeline(Enqueuer& enqueuer) {
 bool SendRequest::enqueue_on(Enqueuer& enqueuer) {
   if (way_ == Way::nowhere) return true;
   if (is_captured) {
-    is_in_its_capture_ = enqueuer.is_in(capture_) && enqueuer.takes(*capture_.device, posted_on());
-    if (!is_in_its_capture_ || captured_ == nullptr) return is_in_its_capture_;
+    if (!capture_.is_taken_by(enqueuer, nullptr, posted_on())) return false;
+    if (captured_ == nullptr) return true;
     enqueuer.add_send(captured_);
     const Engine::Lock lock = engine().lock();
     if (!captured_->failure) enqueuer.steps()->follow(captured_->capture());
     return true;
   }
   Device* const device = leg_.region.device();
+  if (device != nullptr && channel_.has_pipelines()) channel_.is_used_on_streams = true;
   if (pipeline_ != nullptr && device != nullptr && !enqueuer.is_capturing()) enqueue_pipeline(enqueuer);
   if (enqueuer.is_capturing() || writer_ == nullptr || writer_->is_done() || !enqueuer.takes(*device, posted_on()))
     return leg_.region.bytes == 0;
@@ -365,7 +366,7 @@ const char* SendRequest::progress() const {
 }
 
 bool SendRequest::finish_captured() {
-  if (!is_in_its_capture_ && !captured_->is_done()) {
+  if (capture_.is_stray() && !captured_->is_done()) {
     const Engine::Lock lock = engine().lock();
     captured_->note_failure(completed_outside_capture());
     engine().activate(*captured_);

@@ -76,9 +76,8 @@ class SendRequest final : public Request {
   Staging staging_;
   std::shared_ptr<Writer> writer_;
   std::shared_ptr<PipelineWriter> pipeline_;
-  Capture capture_;
+  PostedCapture capture_;
   std::shared_ptr<CapturedSend> captured_;
-  bool is_in_its_capture_ = false;  // a call there is completing it
   bool is_array_ = false;
   bool awaits_match_ = false;
   std::unique_ptr<MpiProgress> held_;  // null unless it is held back

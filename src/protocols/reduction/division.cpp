@@ -56,8 +56,8 @@ Division::Division(const ReductionJob& job, int rank, int size, const Device* de
   const bool spoils_input =
       job.is_in_place && (job.result == ReductionJob::Result::share || is_short_reduction(job.input.bytes, size));
   reads_input_ = !spoils_input && is_usable_by(device, job.input, output_shift());
-  writes_output_ =
-      job.output.bytes == 0 || (job.only_gathers() ? job.is_in_place : is_usable_by(device, job.output, 0));
+  writes_output_ = job.output.bytes == 0 || job.widens ||
+                   (job.only_gathers() ? job.is_in_place : is_usable_by(device, job.output, 0));
   can_publish_ = !is_split() && sources_ != 0 && job.input.bytes <= kMostPublishedBytes && packs_for(rank) &&
                  is_usable_by(device, job.input, 0);
 }

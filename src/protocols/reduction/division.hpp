@@ -22,7 +22,8 @@ struct ReductionJob {
   Result result = Result::whole;
   int root = 0;
   bool is_in_place = false;  // for `gathered`: the output has the rank's own share already
-  bool widens = false;       // for a `share` of 16-bit floats: the output is contiguous floats, in host memory
+  // For a `share` of 16-bit floats: the output is contiguous floats, in host memory that the input's device can write.
+  bool widens = false;
   Region input;
   Region output;  // empty if the rank gets nothing
   // Of each rank's share, in bytes, and then their end. They need not cover the whole vector.

@@ -16,7 +16,7 @@ Reducer::Reducer(Team& team, const ReductionJob& job, SharedFence ready, const C
     : team_(team), job_(job), ready_(std::move(ready)), capture_(capture) {
   const Channel& channel = team.channel();
   Device* const device = job.input.device();
-  if (device == nullptr || (job.output.bytes != 0 && job.output.device() != device)) return;
+  if (device == nullptr || (job.output.bytes != 0 && job.output.device() != device && !job.widens)) return;
   const auto wanted = static_cast<Protocol>(channel.settings->number(Setting::protocol));
   if (wanted == Protocol::shared || wanted == Protocol::whole || !team.mapping.is_due()) return;
   semaphores_ = channel.node().semaphores_of(*device);
@@ -35,12 +35,11 @@ Task::Next Reducer::advance(Round& round) {
   if (is_done()) return Next::sleep;
   while (has_paused(round)) {
     if (failure) step_ = &Reducer::end;
-    if (!has_stream_steps_ || step_ == &Reducer::end) {
-      (this->*step_)(round);
-    } else if (!take_step_on_stream(round)) {
-      if (earlier_failure_) throw Error(*earlier_failure_);
+    if (has_stream_steps_ && step_ != &Reducer::end) {
+      take_step_on_stream(round);
       break;
     }
+    (this->*step_)(round);
     if (is_done()) return Next::sleep;
     if (pause_ == Pause::round) break;
   }
@@ -268,14 +267,11 @@ void Reducer::start_combination(const Handshake& waits, bool publishes) {
                                  : workspaces_->slot(rank, division.slot_for(rank, own));
   }
   char* const output = static_cast<char*>(const_cast<void*>(job_.output.base));
-  if (job_.widens) {
-    auto* const floats = reinterpret_cast<float*>(output);
-    return combine_into_floats(combination, floats + (piece.first - division.output_shift()) / 2);
-  }
   combination.to = workspaces_->slot(own, division.input_slots());
   if (division.writes_output()) {
     if (division.gathers()) combination.also_to = combination.to;
-    combination.to = output + piece.first - division.output_shift();
+    combination.to = output + (piece.first - division.output_shift()) * (job_.widens ? 2 : 1);
+    combination.widens = job_.widens;
   }
   if (publishes) {
     combination.to_publish = static_cast<const char*>(job_.input.base);

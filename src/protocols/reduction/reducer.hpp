@@ -42,6 +42,8 @@ class Reducer final : public Task {
   // Once it is done: the way that the bytes took, and why.
   Protocol protocol() const { return protocol_; }
   const char* reason() const { return reason_; }
+  // The same, under the lock: behind what it has left to a stream, or null.
+  SharedFence end_on_stream() const { return work_ != nullptr ? work_->end : nullptr; }
 
   Next advance(Round& round) override;
 
@@ -82,7 +84,8 @@ class Reducer final : public Task {
   void report_mapping(Round& round);
   void begin_on_stream(Round& round);
   void leave_streams(Round& round);
-  bool take_step_on_stream(Round& round);
+  void take_step_on_stream(Round& round);
+  void enqueue_step(Round& round, StreamSteps& steps, Engine::Lock& lock);
   std::shared_ptr<const void> room_for_pushes() const;
   ShortReduction short_reduction(bool pushes) const;
   void push(Round& round);

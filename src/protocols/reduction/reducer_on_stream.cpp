@@ -130,17 +130,24 @@ void Reducer::leave_streams(Round& round) {
        "a graph cannot hold this reduction: a rank has no room in its peer_slab, or cannot map another's");
 }
 
-// False, with nothing done, on a thread that does not have the stream, or while a captured send holds it up.
-bool Reducer::take_step_on_stream(Round& round) {
+// It does nothing on a thread that does not have the stream, or while a captured send holds it up. The step is a chore,
+// since a driver whose queue is full blocks.
+void Reducer::take_step_on_stream(Round& round) {
   Enqueuer* const call = own_enqueuer();
-  if (!is_on_lane_ && call == nullptr) return false;
-  if (capture_ && !call->launch_captured_sends()) return false;
-  std::optional<StreamSteps> on_lane;
-  StreamSteps& steps = is_on_lane_
-                           ? on_lane.emplace(team_.channel().node(), *lane_, *device_, own_flags_, MPI_COMM_NULL)
-                           : *call->steps();
-  processor_->steps = &steps;
-  work_ = steps.commit([&] {
+  if ((!is_on_lane_ && call == nullptr) || (capture_ && !call->launch_captured_sends())) {
+    if (earlier_failure_) throw Error(*earlier_failure_);
+    return;
+  }
+  round.add_chore(*this, [this, call, &round] {
+    Engine::Lock lock = engine().lock();
+    if (!is_on_lane_) return enqueue_step(round, *call->steps(), lock);
+    StreamSteps on_lane(team_.channel().node(), *lane_, *device_, own_flags_, MPI_COMM_NULL);
+    enqueue_step(round, on_lane, lock);
+  });
+}
+
+void Reducer::enqueue_step(Round& round, StreamSteps& steps, Engine::Lock& lock) {
+  const auto add_steps = [&] {
     steps.wake(*this);
     for (const Region* region : {&job_.input, &job_.output}) steps.keep(region->layout);
     steps.keep(workspaces_);
@@ -151,10 +158,11 @@ bool Reducer::take_step_on_stream(Round& round) {
     const bool is_extra = chunk_ == division_->chunks();
     (this->*step_)(round);
     if (pause_ == Pause::work_and_meeting && !pushes_) barriers_->raise(steps, is_extra);
-  });
+  };
+  processor_->steps = &steps;
+  work_ = steps.commit(add_steps, &lock);
   processor_->steps = nullptr;
   if (work_->failure) throw Error(*work_->failure);
-  return true;
 }
 
 }  // namespace gpuferry

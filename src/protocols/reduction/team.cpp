@@ -12,8 +12,8 @@ constexpr uint32_t kLooksBeforeNudging = 16;
 
 }  // namespace
 
-Team::Team(Channel& channel) : channel_(channel), tag_(-++channel.teams) {
-  for (const int rank : channel.near_ranks()) {
+Team::Team(Channel& channel, const std::vector<int>& ranks) : channel_(channel), tag_(-++channel.teams) {
+  for (const int rank : ranks) {
     if (rank == channel.rank) rank_ = size();
     members_.push_back({rank, channel.peer(rank)});
   }
@@ -30,6 +30,16 @@ void Team::join(std::shared_ptr<Task> task) {
 void Team::leave() {
   ++left_;
   line_.leave();
+}
+
+std::function<void()> Team::make_alarm() const {
+  return [&node = channel_.node(), members = members_, context = channel_.program.context, own = channel_.rank] {
+    for (const Member& member : members) {
+      if (member.rank == own) continue;
+      node.issue(*member.peer, context, {own, kAlarmTag}, 0, nullptr);
+      member.peer->board().ring();
+    }
+  };
 }
 
 // Until the ranks have each other's memory, a number travels as the length of a ticket.

@@ -50,7 +50,9 @@ class Team {
 
   // All ranks make their teams in one order. The channel has at most kMostSources ranks on this node, and outlives
   // this.
-  explicit Team(Channel& channel);
+  explicit Team(Channel& channel) : Team(channel, channel.near_ranks()) {}
+  // Of only some of the node's ranks, in order.
+  Team(Channel& channel, const std::vector<int>& ranks);
 
   Channel& channel() const { return channel_; }
   // A team numbers its ranks from 0, in the channel's order.
@@ -62,6 +64,10 @@ class Team {
   // As Line's.
   void join(std::shared_ptr<Task> task);
   void leave();
+
+  // For a collective that fails after its work is on the streams: it brings an error to the other ranks' handlers. It
+  // needs the engine's lock, and may outlive the channel.
+  std::function<void()> make_alarm() const;
 
   // False while the ranks are still mapping each other's memory. Throws on all ranks if one cannot.
   bool connect(Round& round, Task& task);

@@ -6,8 +6,10 @@ gpuferry_add_test(enqueue COMMAND test_enqueue RANKS 1 2 3 GPU ENVIRONMENT ${rou
 gpuferry_add_test(enqueue.apart COMMAND test_enqueue [any-placement],[between-nodes] RANKS 2 GPU
   ENVIRONMENT TEST_THREADS=1 GPUFERRY_RANKS_PER_NODE=1 TEST_ROUTES=fast-auto,fast-tiny LABELS threads)
 gpuferry_add_test(enqueue COMMAND test_enqueue [no-peers] NODES no-peers)
-gpuferry_add_test(enqueue.nodes COMMAND test_enqueue [any-placement] RANKS 4
-  ENVIRONMENT TEST_THREADS=1 GPUFERRY_RANKS_PER_NODE=2 TEST_ROUTES=fast-auto LABELS threads)
+set(nodes TEST_THREADS=1 GPUFERRY_RANKS_PER_NODE=2 TEST_ROUTES=fast-auto)
+gpuferry_add_test(enqueue.nodes COMMAND test_enqueue [any-placement] RANKS 3 4 GPU ENVIRONMENT ${nodes} LABELS threads)
+gpuferry_add_test(enqueue.nodes.aware COMMAND test_enqueue [any-placement] RANKS 4
+  ENVIRONMENT ${nodes} GPUFERRY_EMULATED_READABLE=1)
 
 gpuferry_add_test_program(test_enqueue_stress faults.cpp model.cpp random.cpp soak.cpp)
 target_link_libraries(test_enqueue_stress PRIVATE gpuferry)
@@ -21,4 +23,5 @@ gpuferry_add_test(enqueue.random.nodes COMMAND test_enqueue_stress [random-nodes
 gpuferry_add_test(enqueue.soak COMMAND test_enqueue_stress [soak] RANKS 2 GPU)
 gpuferry_add_test(enqueue.faults.apart COMMAND test_enqueue_stress [faults-apart] RANKS 2
   ENVIRONMENT TEST_THREADS=1 GPUFERRY_RANKS_PER_NODE=1)
+gpuferry_add_test(enqueue.faults.nodes COMMAND test_enqueue_stress [faults-nodes] RANKS 4 ENVIRONMENT ${nodes})
 gpuferry_add_test(enqueue.faults COMMAND test_enqueue_stress [faults] RANKS 2)

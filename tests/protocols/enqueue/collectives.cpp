@@ -18,6 +18,18 @@ Ints input_of(int rank, int round, int count) {
   return ints;
 }
 
+Ints uneven_counts(int count) {
+  Ints counts;
+  for (int rank = 0; rank < world_size(); ++rank) counts.push_back(count - rank % 2);
+  return counts;
+}
+
+Ints starts_of_blocks(int count) {
+  Ints starts;
+  for (int rank = 0; rank < world_size(); ++rank) starts.push_back(rank * count);
+  return starts;
+}
+
 // Each has buffers of `count` ints for each rank, and the same call of plain MPI's as its reference.
 struct Collective {
   const char* name;
@@ -42,6 +54,9 @@ const std::vector<Collective>& all_collectives() {
       COLLECTIVE(reduce, Reduce, in, out, count, MPI_INT, MPI_MAX, world_size() - 1),
       COLLECTIVE(reduce_scatter_block, Reduce_scatter_block, in, out, count, MPI_INT, MPI_SUM),
       COLLECTIVE(scan, Scan, in, out, count, MPI_INT, MPI_SUM),
+      COLLECTIVE(exscan, Exscan, in, out, count, MPI_INT, MPI_SUM),
+      COLLECTIVE(allgatherv, Allgatherv, in, count - world_rank() % 2, MPI_INT, out, uneven_counts(count).data(),
+                 starts_of_blocks(count).data(), MPI_INT),
       COLLECTIVE(allgather, Allgather, MPI_IN_PLACE, 0, MPI_INT, out, count, MPI_INT),
       COLLECTIVE(bcast, Bcast, out, count, MPI_INT, 0),
       COLLECTIVE(gather, Gather, in, count, MPI_INT, out, count, MPI_INT, 0),
@@ -72,6 +87,12 @@ class Run {
   void save(gpuferry_stream stream) const {
     RUNTIME(queue_copy, stream, saved_.data(), out_.data(), out_.size());
     RUNTIME(queue_fill, stream, in_.data(), 0xEE, in_.size());
+  }
+  void enqueue(MPI_Comm comm, gpuferry_stream stream) const {
+    gpuferry_request request = GPUFERRY_REQUEST_NULL;
+    post(comm, stream, &request);
+    OK(gpuferry_wait_enqueue(&request, stream, MPI_STATUS_IGNORE));
+    save(stream);
   }
   bool is_right() const { return saved_.read() == bytes_of(expected_); }
 
@@ -112,28 +133,96 @@ TEST_CASE("a collective is completed on a stream, on all ranks or on some", "[an
   });
 }
 
+// The first round loads the kernels, and tells a communicator over a GPU-aware MPI that streams complete its requests.
 TEST_CASE("a collective is enqueued while no rank's stream moves", "[gate][any-placement]") {
   const Comm comm = fast_comm();
-  const bool spans_nodes = option("GPUFERRY_RANKS_PER_NODE", 0) != 0;
   const Stream stream;
   for (const Collective& collective : all_collectives()) {
-    INFO(collective.name);
-    const std::string name = collective.name;
-    if (spans_nodes && (name == "gather" || name == "scatter")) continue;  // the host waits for these, and long ones
-    Run run(collective, spans_nodes ? 1001 : 20'001);
-    for (const bool is_shut : {false, true}) {
-      Gate gate;
-      run.fill(stream, is_shut ? 1 : 0);
-      if (is_shut) gate.shut(stream);
-      gpuferry_request request = GPUFERRY_REQUEST_NULL;
-      run.post(comm, stream, &request);
-      OK(gpuferry_wait_enqueue(&request, stream, MPI_STATUS_IGNORE));
-      run.save(stream);
-      meet();
-      if (is_shut) CHECK(gate.open());
-      RUNTIME(synchronize, stream);
-      CHECK(run.is_right());
+    for (const int count : {1001, 20'001}) {
+      INFO(collective.name << " of " << count);
+      Run run(collective, count);
+      for (const bool is_shut : {false, true}) {
+        Gate gate;
+        run.fill(stream, is_shut ? 1 : 0);
+        if (is_shut) gate.shut(stream);
+        run.enqueue(comm, stream);
+        meet();
+        if (is_shut) CHECK(gate.open());
+        RUNTIME(synchronize, stream);
+        CHECK(run.is_right());
+      }
     }
+  }
+}
+
+TEST_CASE("collectives of all kinds follow each other on a stream that stands still", "[gate][any-placement]") {
+  const Comm comm = fast_comm();
+  const Stream stream;
+  std::list<Run> runs;
+  for (const Collective& collective : all_collectives()) {
+    for (const int count : {20'001, 3}) runs.emplace_back(collective, count);
+  }
+  for (const bool is_shut : {false, true}) {
+    Gate gate;
+    for (Run& run : runs) run.fill(stream, is_shut ? 1 : 0);
+    if (is_shut) gate.shut(stream);
+    for (const Run& run : runs) run.enqueue(comm, stream);
+    meet();
+    if (is_shut) CHECK(gate.open());
+    RUNTIME(synchronize, stream);
+    for (const Run& run : runs) CHECK(run.is_right());
+  }
+}
+
+TEST_CASE("a reduction within a node is enqueued behind one across nodes", "[gate][any-placement]") {
+  const Comm all = fast_comm();
+  const Comm near = fast_comm({{"ranks_per_node", "0"}});
+  const Stream stream;
+  for (const bool is_shut : {false, true}) {
+    Run first(all_collectives()[0], 4);
+    Run second(all_collectives()[0], 20'001);
+    first.fill(stream, 0);
+    second.fill(stream, 1);
+    Gate gate;
+    if (is_shut) gate.shut(stream);
+    first.enqueue(all, stream);
+    second.enqueue(near, stream);
+    meet();
+    if (is_shut) CHECK(gate.open());
+    RUNTIME(synchronize, stream);
+    CHECK(first.is_right());
+    CHECK(second.is_right());
+  }
+}
+
+TEST_CASE("a long collective on a stream outlives its communicator and its datatype", "[gate][any-placement]") {
+  constexpr int kCount = 40'000;
+  const Stream stream;
+  for (const bool is_shut : {false, true}) {
+    const Buffer data(kDevice, bytes_of(Ints(2 * kCount, world_rank() + 1)));
+    std::optional<Comm> comm(std::in_place, Route{"fast", true, {}});
+    const MPI_Count extent = kCount;
+    const MPI_Aint stride = 2 * sizeof(int);
+    MPI_Datatype view = MPI_DATATYPE_NULL;
+    OK(gpuferry_type_strided(1, &extent, &stride, MPI_INT, &view));
+    gpuferry_request request = GPUFERRY_REQUEST_NULL;
+    OK(gpuferry_allreduce_init(MPI_IN_PLACE, data.data(), 1, view, MPI_SUM, *comm, stream, MPI_INFO_NULL, &request));
+    MPI_Type_free(&view);
+    Gate gate;
+    for (int round = 0; round < 3; ++round) {
+      if (is_shut && round == 1) gate.shut(stream);
+      OK(gpuferry_start(&request));
+      OK(gpuferry_wait_enqueue(&request, stream, MPI_STATUS_IGNORE));
+    }
+    meet();
+    if (is_shut) CHECK(gate.open());
+    OK(gpuferry_request_free(&request));
+    comm.reset();
+    RUNTIME(synchronize, stream);
+    Ints expected(2 * kCount, world_rank() + 1);
+    for (size_t index = 0; index < expected.size(); index += 2)
+      expected[index] = world_size() * (world_size() + 1) / 2 * world_size() * world_size();
+    CHECK(difference(data.read(), bytes_of(expected)) == "");
   }
 }
 
@@ -268,20 +357,38 @@ TEST_CASE("long persistent collectives run both by calls and in a graph", "[any-
 }
 
 // In bfloat16, 256 + 1 is 256.
-TEST_CASE("a graph sums 16-bit floats as floats", "[any-placement]") {
+TEST_CASE("streams and graphs sum 16-bit floats as floats", "[gate][any-placement]") {
   const Comm comm = fast_comm();
   const Stream stream;
   MPI_Datatype type = MPI_DATATYPE_NULL;
   OK(gpuferry_type_bfloat16(&type));
-  const auto as_bfloat16 = [](int number) {
-    const auto bits = std::bit_cast<uint32_t>(static_cast<float>(number));
-    return bytes_of(std::vector<uint16_t>(3, static_cast<uint16_t>((bits + 0x7FFF + (bits >> 16 & 1)) >> 16)));
-  };
-  const Buffer data(kDevice, as_bfloat16(world_rank() == 0 ? 256 : 1));
-  const Graph graph(stream, [&] { OK(gpuferry_allreduce(MPI_IN_PLACE, data.data(), 3, type, MPI_SUM, comm, stream)); });
-  graph.launch(stream);
-  RUNTIME(synchronize, stream);
-  CHECK(data.read() == as_bfloat16(255 + world_size()));
+  for (const size_t count : {3, 50'003}) {
+    const auto as_bfloat16 = [&](int number) {
+      const auto bits = std::bit_cast<uint32_t>(static_cast<float>(number));
+      return bytes_of(std::vector<uint16_t>(count, static_cast<uint16_t>((bits + 0x7FFF + (bits >> 16 & 1)) >> 16)));
+    };
+    for (const auto& [call, terms] :
+         {std::pair{&gpuferry_iallreduce, world_size()}, std::pair{&gpuferry_iscan, world_rank() + 1}}) {
+      Buffer data(kDevice, count * sizeof(uint16_t));
+      const auto step = [&, call = call] {
+        gpuferry_request request = GPUFERRY_REQUEST_NULL;
+        OK(call(MPI_IN_PLACE, data.data(), static_cast<MPI_Count>(count), type, MPI_SUM, comm, stream, &request));
+        OK(gpuferry_wait_enqueue(&request, stream, MPI_STATUS_IGNORE));
+      };
+      const Graph graph(stream, step);
+      for (int round = 0; round < 3; ++round) {
+        CAPTURE(count, terms, round);
+        data.write(as_bfloat16(world_rank() == 0 ? 256 : 1));
+        Gate gate;
+        if (round == 2) gate.shut(stream);
+        round == 0 ? graph.launch(stream) : step();
+        meet();
+        if (round == 2) CHECK(gate.open());
+        RUNTIME(synchronize, stream);
+        CHECK(difference(data.read(), as_bfloat16(255 + terms)) == "");
+      }
+    }
+  }
 }
 
 TEST_CASE("pageable terms may be overwritten once the call that enqueues has returned", "[any-placement]") {

@@ -128,3 +128,7 @@ TEST_CASE("device faults in what the helper thread does across nodes", "[.faults
     try_faults(survives, [] { return ring_exchange(700); });
   }
 }
+
+TEST_CASE("device faults in two levels on a stream", "[.faults-nodes]") {
+  try_faults(survives_on_stream, [] { return sum_in_place(kMany); });
+}

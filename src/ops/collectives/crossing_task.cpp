@@ -1,0 +1,73 @@
+#include "ops/collectives/crossing_task.hpp"
+
+#include "ops/collectives/mpi_call.hpp"
+#include "protocols/pipeline.hpp"
+
+namespace gpuferry::collectives {
+
+bool TaskRequest::has_ended(const Round& round, Task& task, const std::function<int(MPI_Request*)>& post) {
+  if (is_posted_ && request_ == MPI_REQUEST_NULL) return true;
+  if (!round.may_call_mpi()) return false;
+  if (!std::exchange(is_posted_, true)) note_mpi(post(&request_), kMpiCollective, task);
+  MPI_Status status;
+  return is_complete(request_, task, status);
+}
+
+bool CrossingTask::has_agreed(Round& round) {
+  return round.has_passed(ready_, *this) && agreeing_.has_ended(round, *this, [&](MPI_Request* request) {
+    has_any_failed_ = failure ? 1 : 0;
+    return MPI_Iallreduce(MPI_IN_PLACE, &has_any_failed_, 1, MPI_INT, MPI_MAX, *column_.data, request);
+  });
+}
+
+// The request is tested even if the device's context is lost.
+bool CrossingTask::has_crossed(const Round& round) {
+  if (crossing_.plan.form == GPUFERRY_FORM_BLOCKING) {
+    if (is_call_due_) return false;
+    if (blocking_failure_) note_failure(*blocking_failure_);
+    return true;
+  }
+  const OptionalScope scope(failure ? nullptr : crossing_.device);
+  return crossing_request_.has_ended(round, *this, [&](MPI_Request* request) {
+    return post(crossing_.plan, Mode::immediate, *column_.data, request);
+  });
+}
+
+Task::Next CrossingTask::advance(Round& round) {
+  if (stage_ == Stage::agree) {
+    if (!has_agreed(round)) return Next::again;
+    if (has_any_failed_ != 0) note_failure(failure_on_other_node());
+    stage_ = has_any_failed_ != 0 ? Stage::end : Stage::cross;
+    is_call_due_ = stage_ == Stage::cross && crossing_.plan.form == GPUFERRY_FORM_BLOCKING;
+    round.has_moved = true;
+  }
+  if (stage_ == Stage::cross) {
+    if (!has_crossed(round)) return Next::again;
+    stage_ = Stage::end;
+    if (crossing_.afterwards && !failure) {
+      round.add_chore(*this, crossing_.afterwards);
+      return Next::again;
+    }
+  }
+  if (answered_ != nullptr) {
+    if (failure) report_(*failure);
+    raise_on_host(*std::exchange(answered_, nullptr)->flags.on_host);
+  }
+  round.has_moved = true;
+  column_.line.leave();
+  finish();
+  return Next::sleep;
+}
+
+void CrossingTask::make_blocking_call() {
+  if (!is_call_due_) return;
+  try {
+    const OptionalScope scope(crossing_.device);
+    check_mpi(post(crossing_.plan, Mode::blocking, *column_.data, nullptr), kMpiCollective);
+  } catch (...) {
+    blocking_failure_ = current_error();
+  }
+  is_call_due_ = false;
+}
+
+}  // namespace gpuferry::collectives
