@@ -9,7 +9,7 @@
 namespace gpuferry {
 
 // Raise it with any change to this file or to the plain data in layout/.
-constexpr uint32_t kModuleInterface = 7;
+constexpr uint32_t kModuleInterface = 8;
 constexpr uint32_t kRelease = GPUFERRY_VERSION_MAJOR * 10000 + GPUFERRY_VERSION_MINOR * 100 + GPUFERRY_VERSION_PATCH;
 
 // After anything but `ok`, Module::last_error names the cause.

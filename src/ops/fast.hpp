@@ -1,6 +1,7 @@
 // Point-to-point on a channel, and what the collectives of fast communicators are made of.
 #pragma once
 
+#include "backends/staging.hpp"
 #include "ops/message.hpp"
 #include "protocols/inbox.hpp"
 
@@ -36,7 +37,7 @@ bool probe(Communicator& comm, int source, int tag, MPI_Status& status, Probed* 
 struct Leg {
   Region region;
   int peer;
-  Block keeps{};  // for a send: pooled memory that the region lies in
+  Scratch copy{};  // for a send: pooled memory that the region lies in
 };
 
 // Posts all legs in a context of their own. The ranks call it in the same order.

@@ -247,25 +247,12 @@ std::optional<Handover> CapturedWriter::choose_handover() {
                   array_ != nullptr && (!is_taken() || captured.is_borrowed)};
 }
 
-CapturedReader::CapturedReader(LocalNode& node, const Destination& to, const Announcement& announcement, Device& device)
-    : node_(node),
-      to_(to),
-      sender_(*announcement.peer),
-      number_(announcement.ticket),
-      ticket_(sender_.board().ticket(number_)),
-      device_(device) {
-  ++node_.readers;
-  is_enqueueable = true;
-  sender_.restart_nudging();
-}
-
 bool CapturedReader::advance(Round& round) {
   if (!source && ticket_.has_failed && !(ticket_.was_in_graph && ticket_.phase == Phase::offered))
     to_.task.note_failure(sender_could_not_capture(to_.source));
   if (!source && !to_.task.failure) take_offer(round);
   if (work != nullptr ? !work->has_ended : !to_.task.failure) return false;
-  give_back(sender_, number_);
-  --node_.readers;
+  give_back_ticket();
   return true;
 }
 

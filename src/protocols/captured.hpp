@@ -12,8 +12,8 @@
 #pragma once
 
 #include "base/settings.hpp"
-#include "protocols/delivery.hpp"
 #include "protocols/enqueuer.hpp"
+#include "protocols/ticket_delivery.hpp"
 
 namespace gpuferry {
 
@@ -108,9 +108,10 @@ class CapturedWriter final : public CapturedSend {
   bool receiver_is_done_ = false;
 };
 
-class CapturedReader final : public Delivery {
+class CapturedReader final : public TicketDelivery {
  public:
-  CapturedReader(LocalNode& node, const Destination& to, const Announcement& announcement, Device& device);
+  CapturedReader(LocalNode& node, const Destination& to, const Announcement& announcement, Device& device)
+      : TicketDelivery(node, to, announcement), device_(device) {}
 
   bool advance(Round& round) override;
   const char* state() const override { return "matched in a capture"; }
@@ -119,11 +120,6 @@ class CapturedReader final : public Delivery {
   void take_offer(Round& round);
   void take_ticket(const Import& slab, MappedFlags flags);
 
-  LocalNode& node_;
-  Destination to_;
-  Peer& sender_;
-  uint32_t number_;
-  Ticket& ticket_;
   Device& device_;
   int32_t opened_ = kNoExport;
   std::optional<Error> obstacle_;

@@ -7,20 +7,10 @@ namespace gpuferry {
 
 Reader::Reader(LocalNode& node, const Destination& to, const Announcement& announcement, const Semaphores& semaphores,
                bool traces)
-    : node_(node),
-      to_(to),
-      sender_(*announcement.peer),
-      number_(announcement.ticket),
-      ticket_(sender_.board().ticket(number_)),
-      bytes_(announcement.bytes),
-      semaphores_(semaphores),
-      traces_(traces) {
-  ++node_.readers;
-  is_enqueueable = true;
+    : TicketDelivery(node, to, announcement), bytes_(announcement.bytes), semaphores_(semaphores), traces_(traces) {
   if (ticket_.is_captured) to_.task.note_failure(captured_at_one_end(to_.source, false));
   node_.watch(sender_);
   ticket_.prefetch<Ticket::kForReading>();
-  sender_.restart_nudging();
 }
 
 const char* Reader::state() const {
@@ -42,9 +32,8 @@ bool Reader::advance(Round& round) {
   if (!has_ended(round)) return false;
   // A sender whose launch fails says so before a later one raises its flag.
   if ((is_offer_ || work != nullptr) && ticket_.has_failed) to_.task.note_failure(sender_failed(to_.source));
-  give_back(sender_, number_);
+  give_back_ticket();
   if (spill_ != nullptr) sender_.board().ring();  // so that the spill is freed at once
-  --node_.readers;
   return true;
 }
 

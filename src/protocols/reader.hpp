@@ -2,12 +2,11 @@
 #pragma once
 
 #include "protocols/chunk_copier.hpp"
-#include "protocols/delivery.hpp"
-#include "protocols/local_node.hpp"
+#include "protocols/ticket_delivery.hpp"
 
 namespace gpuferry {
 
-class Reader final : public Delivery {
+class Reader final : public TicketDelivery {
  public:
   Reader(LocalNode& node, const Destination& to, const Announcement& announcement, const Semaphores& semaphores,
          bool traces);
@@ -34,11 +33,6 @@ class Reader final : public Delivery {
   bool has_ended(Round& round);
   void wait_for_sender(Round& round);
 
-  LocalNode& node_;
-  Destination to_;
-  Peer& sender_;
-  uint32_t number_;
-  Ticket& ticket_;
   int64_t bytes_;
   Semaphores semaphores_;
   bool traces_;

@@ -30,7 +30,7 @@ Task::Next StepRunner::advance(Round& round) {
 Task::Next StepRunner::outlast_stream(Round& round) {
   if (!has_caught_up(round) || (last_crossing_ != nullptr && !last_crossing_->is_done())) return Next::again;
   if (proxied_) {
-    engine().let_go(std::move(list_));
+    engine().let_go(std::make_shared<Kept>(list_->kept));
     engine().let_go(std::move(column_));
   }
   list_ = nullptr;

@@ -44,8 +44,7 @@ struct Crossing {
 // A ReductionJob is for the ranks of the node.
 using Step = std::variant<Copying, CpuWork, OwnCombination, ReductionJob, Crossing>;
 
-// It needs neither the call's plan nor its communicator, so it may outlive both. It may free MPI's handles, so it must
-// not be destroyed under the engine's lock.
+// It needs neither the call's plan nor its communicator, so it may outlive both.
 struct StepList {
   Device* device() const { return buffers.only_device(); }
 
@@ -53,7 +52,7 @@ struct StepList {
   WholeBuffers buffers;
   std::vector<Scratch> memory;
   int64_t memory_bytes = 0;
-  Kept kept;
+  Kept kept;  // MPI's handles, which must not be freed under the engine's lock
 };
 
 }  // namespace gpuferry::collectives

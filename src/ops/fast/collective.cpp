@@ -66,23 +66,18 @@ class LegsRequest final : public Request {
 
 void replace_by_copies(std::span<Leg> sends, gpuferry_stream stream, gpuferry_backend backend) {
   if (sends.empty()) return;
-  const bool to_host = backend == GPUFERRY_BACKEND_STAGED;
   Device* const device = sends[0].region.device();
   const ProgramStream order(stream, device);
   if (device == nullptr) order.wait();
   Batch batch(Lane::out);
   for (Leg& leg : sends) {
     if (leg.region.bytes == 0) continue;
-    leg.keeps = pool_for(device, backend).acquire(static_cast<size_t>(leg.region.bytes));
-    leg.region.pack(leg.keeps.data(), 0, leg.region.bytes, to_host ? Link::bus : Link::device, batch);
+    leg.copy = Scratch(device, backend, leg.region.bytes);
+    leg.region.pack(leg.copy.data(), 0, leg.region.bytes, leg.copy.link(), batch);
   }
   if (!batch.empty()) batch.run_after(order);
   for (Leg& leg : sends) {
-    const int64_t bytes = leg.region.bytes;
-    if (bytes == 0) continue;
-    Place place = device != nullptr && !to_host ? place_of(leg.keeps.data(), bytes, "a pooled buffer") : Place{};
-    place.is_one_allocation = false;  // keeps peers from mapping the pool
-    leg.region = {leg.keeps.data(), bytes, bytes, nullptr, place};
+    if (leg.region.bytes != 0) leg.region = leg.copy.region(0, leg.region.bytes);
   }
 }
 

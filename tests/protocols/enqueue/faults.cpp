@@ -132,3 +132,24 @@ TEST_CASE("device faults in what the helper thread does across nodes", "[.faults
 TEST_CASE("device faults in two levels on a stream", "[.faults-nodes]") {
   try_faults(survives_on_stream, [] { return sum_in_place(kMany); });
 }
+
+// The GPU stays lost, so this needs a job of its own.
+TEST_CASE("a GPU that is lost after two levels have been enqueued brings an error to every rank", "[.lost-gpu]") {
+  SKIP_UNLESS(is_emulated(), "only the emulated device goes on with its streams after a fault");
+  const ReturningErrors late_errors_of_freed_communicators;
+  const Comm comm = fast_comm();
+  // Nothing can be freed on a lost GPU.
+  static const auto& transfer = *new Transfer(sum_in_place(kMany));
+  static const auto& stream = *new Stream;
+  static const auto& gate = *new Buffer(GPUFERRY_MEMORY_PINNED, Bytes(sizeof(int)));
+  REQUIRE(survives_on_stream(transfer, comm));
+  const Heard heard(comm);
+  int& is_open = *reinterpret_cast<int*>(gate.data());
+  RUNTIME(queue_gate, stream, &is_open, INT32_MAX);
+  if (world_rank() == 0) RUNTIME(queue_fill, stream, gate.data(), 0, size_t{1} << 30);
+  CHECK(enqueue_transfer(transfer, comm, stream));
+  meet();
+  std::atomic_ref(is_open).store(1);
+  heard.await("had been completed");
+  meet();
+}

@@ -33,10 +33,7 @@ TEST_CASE("later work on the stream sees what was received, and may overwrite wh
 TEST_CASE("steps are enqueued while no rank's stream moves", "[gate][between-nodes]") {
   const Stream stream;
   for (const auto& [name, value] : {std::pair{"protocol", "auto"}, {"protocol", "shared"}, {"zero_copy", "1"}}) {
-    // Between nodes `auto` leaves long messages to an MPI that takes device memory, and the host waits for those.
-    const bool goes_whole =
-        option("GPUFERRY_RANKS_PER_NODE", 0) != 0 && mpi_takes(GPUFERRY_OPERATION_POINT_TO_POINT, kDevice);
-    const Comm comm = goes_whole ? fast_comm({{"protocol", "pipelined"}}) : fast_comm({{name, value}});
+    const Comm comm = fast_comm({{name, value}});
     for (const Shape& shape : {dense_ints(kFew), spaced_ints(kMany)}) {
       INFO(name << "=" << value << ", " << shape.text());
       // Each step passes on what the last has received.
@@ -126,6 +123,7 @@ TEST_CASE("a host that runs far ahead stays within the slab") {
 }
 
 TEST_CASE("a truncated message fails its receive, and nothing else", "[between-nodes]") {
+  const ReturningErrors where_mpich_raises_truncation;
   const Comm comm = fast_comm();
   const Stream stream;
   const Operand out(kDevice, dense_ints(kMany), mine());
@@ -134,7 +132,7 @@ TEST_CASE("a truncated message fails its receive, and nothing else", "[between-n
   auto requests = post_exchange(out, in, comm, stream);
   MPI_Status statuses[2];
   CHECK_ERROR(IN_STATUS, "truncated", gpuferry_waitall_enqueue(2, requests.data(), stream, statuses));
-  CHECK(statuses[0].MPI_ERROR == MPI_ERR_TRUNCATE);
+  CHECK(class_of(statuses[0].MPI_ERROR) == MPI_ERR_TRUNCATE);
   CHECK(statuses[1].MPI_ERROR == MPI_SUCCESS);
   RUNTIME(synchronize, stream);
   CHECK(in.error_if_changed() == "");
