@@ -37,10 +37,16 @@ class Sum {
   }
 
   void by_gpuferry(MPI_Comm comm) const {
-    MPI_Datatype type = MPI_DOUBLE;
-    if (number_ == Number::bfloat16) ours(gpuferry_type_bfloat16(&type));
-    ours(call(gpuferry_allreduce, gpuferry_reduce, gpuferry_reduce_scatter_block, terms, sums, type, comm,
+    ours(call(gpuferry_allreduce, gpuferry_reduce, gpuferry_reduce_scatter_block, terms, sums, type(), comm,
               GPUFERRY_STREAM_NONE));
+  }
+
+  void on_stream(MPI_Comm comm) const {
+    gpuferry_request request = GPUFERRY_REQUEST_NULL;
+    ours(call(gpuferry_iallreduce, gpuferry_ireduce, gpuferry_ireduce_scatter_block, terms, sums, type(), comm,
+              device_.stream(), &request));
+    ours(gpuferry_wait_enqueue(&request, device_.stream(), MPI_STATUS_IGNORE));
+    device_.synchronize();
   }
 
   void by_hand() const {
@@ -55,6 +61,12 @@ class Sum {
   // At most one rank in four adds 1 to a number, so bfloat16 is exact up to a thousand ranks.
   static int term(int of_rank, int index) {
     return of_rank == 0 ? index % kPeriod : (index % kPeriod + of_rank) % 4 / 3;
+  }
+
+  MPI_Datatype type() const {
+    MPI_Datatype chosen = MPI_DOUBLE;
+    if (number_ == Number::bfloat16) ours(gpuferry_type_bfloat16(&chosen));
+    return chosen;
   }
 
   int shares() const { return call_ == Call::reduce_scatter_block ? ranks() : 1; }
@@ -113,8 +125,12 @@ void compare_sums(Bench& bench, Device& device, const std::string& name, Call ca
   const std::array ways{fast_ways(bench.options()).front(), two_nodes_way()};
   const Sum sum(device, call, number, bytes);
   std::vector<Method> methods;
-  methods.reserve(ways.size() + 2);
+  methods.reserve(ways.size() + 3);
   for (const Way& way : ways) methods.push_back(way.method(sum.check(), [&](MPI_Comm comm) { sum.by_gpuferry(comm); }));
+  if (bench.options().threads) {
+    methods.push_back(two_nodes_way().method(sum.check(), [&](MPI_Comm comm) { sum.on_stream(comm); }));
+    methods.back().name += "-stream";
+  }
   if (number == Number::float64) {
     methods.push_back(hand_method(Hand::staged, sum.check()));
     methods.back().run = [&] { sum.by_hand(); };

@@ -186,7 +186,7 @@ struct DoNothing {
 inline bool is_defined(Arithmetic arithmetic) { return Elements::visit<DoNothing>(arithmetic); }
 
 template <class T, Operator kOp>
-inline constexpr bool kCanWiden = kOp <= Operator::product&& kIsHalf<T>;
+inline constexpr bool kCanWiden = (kOp <= Operator::product) && kIsHalf<T>;
 
 // Combines `kCount` elements at `offset` of each vector. `Memory` loads and stores an array of them.
 template <class T, Operator kOp, int kCount, class Memory, bool kWidens>
@@ -203,12 +203,17 @@ GPUFERRY_PORTABLE void combine_group(const Combination& combination, int64_t off
       GPUFERRY_UNROLL
       for (int at = 0; at < kCount; ++at) results[at] = applied<kOp>(results[at], to_accumulator(elements[at]));
     }
-    if (kWidens) return Memory::store(combination.to + 2 * offset, results);
-    GPUFERRY_UNROLL
-    for (int at = 0; at < kCount; ++at) elements[at] = to_element<T>(results[at]);
+    if constexpr (kWidens) {
+      Memory::store(combination.to + 2 * offset, results);
+    } else {
+      GPUFERRY_UNROLL
+      for (int at = 0; at < kCount; ++at) elements[at] = to_element<T>(results[at]);
+    }
   }
-  Memory::store(combination.to + offset, elements);
-  if (combination.also_to != nullptr) Memory::store(combination.also_to + offset, elements);
+  if constexpr (!kWidens) {
+    Memory::store(combination.to + offset, elements);
+    if (combination.also_to != nullptr) Memory::store(combination.also_to + offset, elements);
+  }
 }
 
 }  // namespace gpuferry

@@ -95,7 +95,8 @@ class Channel {
   std::atomic<int> persistent_requests{0};
   // The program has given hints under which this rank must send its data as it is.
   std::atomic<bool> forbids_tickets{false};
-  // A call has completed one of its requests for a stream. From then on, non-blocking calls give MPI no device memory.
+  // A transfer across its nodes has been completed for a stream. From then on, the non-blocking ones that a stream
+  // could take give MPI no device memory.
   std::atomic<bool> is_used_on_streams{false};
   Endpoint program;
   Endpoint collective;

@@ -57,8 +57,8 @@ Fabric::Fabric(MPI_Comm parent) : collectives_(parent) {
   find_peers();
   int size = 0;
   MPI_Comm_size(parent, &size);
-  std::array<int64_t, 3> lowest{std::ssize(peers_) == size, runtime_ != nullptr && has_thread_multiple(),
-                                static_cast<int64_t>(random_token())};
+  const bool has_helper_in_mpi = runtime_ != nullptr && has_thread_multiple() && runtime_->helper.may_call_mpi();
+  std::array<int64_t, 3> lowest{std::ssize(peers_) == size, has_helper_in_mpi, static_cast<int64_t>(random_token())};
   check_mpi(MPI_Allreduce(MPI_IN_PLACE, lowest.data(), lowest.size(), MPI_INT64_T, MPI_MIN, collectives()),
             "MPI_Allreduce");
   is_one_node_ = lowest[0] != 0;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "device/live_graphs.hpp"
+#include "protocols/proxied.hpp"
 
 namespace gpuferry {
 
@@ -17,7 +17,7 @@ std::optional<Import> Imports::find(int32_t exported, const Device* device) {
 Import Imports::open(int32_t exported, Device* device) {
   const std::lock_guard changing(changing_);
   if (const std::optional<Import> known = find(exported, device)) return *known;
-  if (!must_put_off_frees()) close_while_changing(false);
+  if (!Proxied::forbids_unmapping()) close_while_changing(false);
   Export& entry = board_.exports.at(static_cast<size_t>(exported));
   const bool is_on_host = entry.vendor == GPUFERRY_VENDOR_NONE;
   // Each device has a mapping of its own, so that none depends on another's context.

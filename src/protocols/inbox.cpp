@@ -37,8 +37,9 @@ void Inbox::note_refusal(int receiver, int64_t tag) const {
                   blamed);
 }
 
-void Inbox::note_alarm(int sender) const {
-  note_late_error({GPUFERRY_ERROR_DEVICE, concat("a collective across nodes has failed on rank ", sender)}, blamed);
+void Inbox::note_alarm(int sender) {
+  note_late_error(alarm.emplace(GPUFERRY_ERROR_DEVICE, concat("a collective across nodes has failed on rank ", sender)),
+                  blamed);
 }
 
 void Inbox::count_urgent(const PostedReceive& receive, int change) {

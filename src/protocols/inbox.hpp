@@ -138,8 +138,9 @@ class Inbox final : public Task {
   Next advance(Round& round) override;
 
   void note_refusal(int receiver, int64_t tag) const;
-  void note_alarm(int sender) const;
+  void note_alarm(int sender);
   MPI_Comm blamed = MPI_COMM_NULL;  // the program's handle, whose error handler hears of those two
+  std::optional<Error> alarm;       // the last one, until a collective has failed with it
 
  private:
   bool has_match(PostedReceive& receive);

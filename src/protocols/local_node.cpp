@@ -4,6 +4,8 @@
 #include <random>
 #include <thread>
 
+#include "protocols/proxied.hpp"
+
 namespace gpuferry {
 namespace {
 
@@ -130,7 +132,7 @@ void LocalNode::tell_peers_of_retirement() const {
 
 bool LocalNode::tend(bool looks_for_freed_arrays) {
   if (const uint32_t retirements = board().retirements;
-      !must_put_off_frees() && retirements_seen_.exchange(retirements) != retirements) {
+      !Proxied::forbids_unmapping() && retirements_seen_.exchange(retirements) != retirements) {
     for (const auto& peer : peers()) peer->imports.close(false);
   }
   if (looks_for_freed_arrays && has_lent_arrays_.exchange(false) && arrays_.retire_freed()) has_lent_arrays_ = true;

@@ -37,6 +37,8 @@ Proxied::~Proxied() {
   --proxied_transfers;
 }
 
+bool Proxied::forbids_unmapping() { return proxied_transfers != 0 || must_put_off_frees(); }
+
 bool Proxied::would_be_too_many(int64_t bytes) { return proxied_bytes + bytes > kMostProxiedBytes; }
 
 // The other ends may keep their graphs for any time, and the driver tells of a graph's end a moment later.

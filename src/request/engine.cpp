@@ -1,5 +1,7 @@
 #include "request/engine.hpp"
 
+#include <algorithm>
+
 namespace gpuferry {
 
 bool Round::has_passed(SharedFence& fence, Task& task) {
@@ -21,6 +23,11 @@ void Round::add_chore(Task& task, std::function<void()> work) {
   chores_.push_back({task.shared_from_this(), std::move(work)});
   task.is_in_chore_ = true;
   has_moved = true;
+}
+
+void Round::add_first_chore(Task& task, std::function<void()> work) {
+  add_chore(task, std::move(work));
+  std::rotate(chores_.begin(), std::prev(chores_.end()), chores_.end());
 }
 
 void Engine::Mutex::lock_in_turn() {

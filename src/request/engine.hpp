@@ -86,6 +86,8 @@ class Round {
 
   // `task` is not advanced until `work` has run, and fails if that throws.
   void add_chore(Task& task, std::function<void()> work);
+  // The same for work that a stream may be waiting for. It comes before the others, which may wait for that stream.
+  void add_first_chore(Task& task, std::function<void()> work);
 
  private:
   friend class Engine;

@@ -13,6 +13,12 @@ std::string unexpected(int code, int expected, const std::string& word) {
   return code == expected && contains(message, word) ? "" : "error " + std::to_string(code) + ": " + message;
 }
 
+int class_of(int code) {
+  int error_class = MPI_SUCCESS;
+  MPI_Error_class(code, &error_class);
+  return error_class;
+}
+
 int count_in(const MPI_Status& status, MPI_Datatype type) {
   int count = 0;
   MPI_Get_count(&status, type, &count);

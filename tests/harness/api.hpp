@@ -36,6 +36,7 @@ constexpr uint64_t kStale = ~uint64_t{1};
 
 std::string unexpected(int code, int expected, const std::string& word);
 
+int class_of(int code);  // MPI's class of one of its error codes
 int count_in(const MPI_Status& status, MPI_Datatype type);
 bool is_cancelled(const MPI_Status& status);
 

@@ -10,8 +10,7 @@ namespace {
 
 int translated(int code) {
   if (code == MPI_SUCCESS) return GPUFERRY_SUCCESS;
-  int error_class = MPI_SUCCESS;
-  MPI_Error_class(code, &error_class);
+  const int error_class = harness::class_of(code);
   if (error_class == MPI_ERR_TRUNCATE) return GPUFERRY_ERROR_TRUNCATED;
   if (error_class == MPI_ERR_IN_STATUS) return GPUFERRY_ERROR_IN_STATUS;
   char text[MPI_MAX_ERROR_STRING];

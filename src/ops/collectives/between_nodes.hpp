@@ -11,6 +11,9 @@ bool has_whole_form(const Plan& plan);
 // Below this the latency of two levels outweighs what they save.
 constexpr int64_t kFewestBytesOfLong = 64 << 10;
 
+// It bounds the memory that a collective takes, outside a graph.
+constexpr int64_t kMostChunkBytes = 32 << 20;
+
 struct WholeBuffers {
   // That of either buffer, or null.
   Device* device() const { return input.device() != nullptr ? input.device() : output.device(); }

@@ -13,11 +13,20 @@ bool TaskRequest::has_ended(const Round& round, Task& task, const std::function<
   return is_complete(request_, task, status);
 }
 
-bool CrossingTask::has_agreed(Round& round) {
-  return round.has_passed(ready_, *this) && agreeing_.has_ended(round, *this, [&](MPI_Request* request) {
-    has_any_failed_ = failure ? 1 : 0;
-    return MPI_Iallreduce(MPI_IN_PLACE, &has_any_failed_, 1, MPI_INT, MPI_MAX, *column_.data, request);
+bool Agreement::has_ended(const Round& round, Task& task, MPI_Comm comm) {
+  const bool has_ended = request_.has_ended(round, task, [&](MPI_Request* request) {
+    has_any_failed_ = task.failure ? 1 : 0;
+    return MPI_Iallreduce(MPI_IN_PLACE, &has_any_failed_, 1, MPI_INT, MPI_MAX, comm, request);
   });
+  if (has_ended && has_any_failed())
+    task.note_failure({GPUFERRY_ERROR_DEVICE, "a rank on another node failed in the middle of this collective"});
+  return has_ended;
+}
+
+bool CrossingTask::adds_chore(Round& round, const CpuWork& work) {
+  if (!work || failure) return false;
+  round.add_first_chore(*this, work);
+  return true;
 }
 
 // The request is tested even if the device's context is lost.
@@ -28,31 +37,30 @@ bool CrossingTask::has_crossed(const Round& round) {
     return true;
   }
   const OptionalScope scope(failure ? nullptr : crossing_.device);
-  return crossing_request_.has_ended(round, *this, [&](MPI_Request* request) {
+  return request_.has_ended(round, *this, [&](MPI_Request* request) {
     return post(crossing_.plan, Mode::immediate, *column_.data, request);
   });
 }
 
 Task::Next CrossingTask::advance(Round& round) {
+  if (stage_ == Stage::prepare) {
+    if (!round.has_passed(ready_, *this)) return Next::again;
+    stage_ = Stage::agree;
+    if (adds_chore(round, crossing_.beforehand)) return Next::again;
+  }
   if (stage_ == Stage::agree) {
-    if (!has_agreed(round)) return Next::again;
-    if (has_any_failed_ != 0) note_failure(failure_on_other_node());
-    stage_ = has_any_failed_ != 0 ? Stage::end : Stage::cross;
+    if (!agreement_.has_ended(round, *this, *column_.data)) return Next::again;
+    stage_ = agreement_.has_any_failed() ? Stage::end : Stage::cross;
     is_call_due_ = stage_ == Stage::cross && crossing_.plan.form == GPUFERRY_FORM_BLOCKING;
     round.has_moved = true;
   }
   if (stage_ == Stage::cross) {
     if (!has_crossed(round)) return Next::again;
     stage_ = Stage::end;
-    if (crossing_.afterwards && !failure) {
-      round.add_chore(*this, crossing_.afterwards);
-      return Next::again;
-    }
+    if (adds_chore(round, crossing_.afterwards)) return Next::again;
   }
-  if (answered_ != nullptr) {
-    if (failure) report_(*failure);
-    raise_on_host(*std::exchange(answered_, nullptr)->flags.on_host);
-  }
+  if (failure && report_) std::exchange(report_, nullptr)(*failure);
+  if (answered_ != nullptr) raise_on_host(*std::exchange(answered_, nullptr)->flags.on_host);
   round.has_moved = true;
   column_.line.leave();
   finish();

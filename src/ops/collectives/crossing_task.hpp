@@ -9,10 +9,6 @@
 
 namespace gpuferry::collectives {
 
-inline Error failure_on_other_node() {
-  return {GPUFERRY_ERROR_DEVICE, "a rank on another node failed in the middle of this collective"};
-}
-
 // An MPI request of a task. After a failure of MPI it counts as complete.
 class TaskRequest {
  public:
@@ -22,6 +18,17 @@ class TaskRequest {
  private:
   bool is_posted_ = false;
   MPI_Request request_ = MPI_REQUEST_NULL;
+};
+
+// The ranks of a communicator tell each other whether their tasks have failed. If one has, all do.
+class Agreement {
+ public:
+  bool has_ended(const Round& round, Task& task, MPI_Comm comm);
+  bool has_any_failed() const { return has_any_failed_ != 0; }
+
+ private:
+  TaskRequest request_;
+  int has_any_failed_ = 0;
 };
 
 // It needs the engine's lock, unless it says otherwise.
@@ -44,9 +51,9 @@ class CrossingTask final : public Task {
   Next advance(Round& round) override;
 
  private:
-  enum class Stage : uint8_t { agree, cross, end };
+  enum class Stage : uint8_t { prepare, agree, cross, end };
 
-  bool has_agreed(Round& round);
+  bool adds_chore(Round& round, const CpuWork& work);
   bool has_crossed(const Round& round);
 
   const Crossing& crossing_;
@@ -55,10 +62,9 @@ class CrossingTask final : public Task {
   FlagTable::SharedLease answered_;
   std::function<void(const Error&)> report_;
 
-  Stage stage_ = Stage::agree;
-  int has_any_failed_ = 0;
-  TaskRequest agreeing_;
-  TaskRequest crossing_request_;
+  Stage stage_ = Stage::prepare;
+  Agreement agreement_;
+  TaskRequest request_;
   std::atomic<bool> is_call_due_{false};
   std::optional<Error> blocking_failure_;
 };

@@ -28,6 +28,7 @@ class InTwoLevels : public Algorithm {
 
  private:
   void make_list();
+  void follow_last_run(gpuferry_stream stream);
   void begin(gpuferry_stream stream);
   void conclude();
 
@@ -38,7 +39,8 @@ class InTwoLevels : public Algorithm {
   std::shared_ptr<Levels> levels_;  // a persistent plan has its own, so that ranks may start several in any order
   WholeCall call_;
   std::shared_ptr<const StepList> list_;
-  bool needs_new_list_ = false;  // at the next start, since a stream may still have this one
+  bool is_list_for_streams_ = false;
+  SharedFence last_end_;  // of the last run, if that was left to a stream
   TaskWatch<StepRunner> runner_;
 };
 

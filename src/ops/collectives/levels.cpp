@@ -28,7 +28,8 @@ std::array<int, kCount> lowest_of_ranks(const Channel& channel, std::array<int, 
 }
 
 // Collective: whether the nodes can be the lower level. It sets the size of a node and the positions.
-bool find_equal_nodes(const Channel& channel, const std::vector<int>& near, Levels& levels) {
+bool find_equal_nodes(const Channel& channel, Levels& levels) {
+  const std::vector<int> near = channel.near_ranks();
   const int size = levels.node_size = static_cast<int>(near.size());
   const bool is_block = size != 0 && near.front() % size == 0 && near.back() == near.front() + size - 1;
   const auto [least, negated_most, are_blocks] = lowest_of_ranks<3>(channel, {size, -size, is_block});
@@ -45,10 +46,8 @@ bool find_equal_nodes(const Channel& channel, const std::vector<int>& near, Leve
 
 Levels::Levels(Channel& channel) : ranks(channel.size) {
   advance_background_work();
-  std::vector<int> members = channel.near_ranks();
-  if (!find_equal_nodes(channel, members, *this)) {
+  if (!find_equal_nodes(channel, *this)) {
     if (!channel.has_pipelines()) return;
-    members = {channel.rank};
     node_size = 1;
     positions.clear();
   }
@@ -58,7 +57,7 @@ Levels::Levels(Channel& channel) : ranks(channel.size) {
   column = std::make_shared<Column>();
   column->data.reset(new MPI_Comm(split));
   if (channel.has_pipelines()) column->calls = collectives::plain_twin_of(split);
-  team.emplace(channel, members);
+  if (!are_flat()) team.emplace(channel);
 }
 
 const std::shared_ptr<Levels>& Levels::of(const Communicator& fast) {

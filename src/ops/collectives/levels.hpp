@@ -29,7 +29,7 @@ struct Levels {
 
   // Where the nodes differ in size, or have one rank each, or more than a team can have, each rank counts as a node.
   // Such levels serve only streams, so they exist only with helpers that may call MPI. The rest needs them to exist.
-  bool exist() const { return team.has_value(); }
+  bool exist() const { return column != nullptr; }
   bool are_flat() const { return node_size == 1; }
 
   int nodes() const { return ranks / node_size; }
@@ -42,7 +42,7 @@ struct Levels {
   int ranks;
   int node_size = 0;
   std::vector<Position> positions;  // of each rank, but only where the ranks of a node are not consecutive
-  std::optional<Team> team;
+  std::optional<Team> team;         // none if they are flat
   std::shared_ptr<Column> column;
   Line line;  // of the collectives, since all ranks must use both levels in one order
 };

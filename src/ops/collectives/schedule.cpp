@@ -12,15 +12,32 @@ std::unique_ptr<StandIn> stand_in_for(Plan& plan, Use& use) {
 }  // namespace
 
 template <size_t Row>
-void Schedule::Choice::make(Communicator& comm, Plan& plan) {
+void Schedule::Choice::find(const Communicator& comm, const Plan& plan) {
   using Candidate = std::variant_alternative_t<Row, Algorithms>;
   if constexpr (Row + 1 < std::variant_size_v<Algorithms>) {
-    if (!Candidate::suits(comm, plan)) return make<Row + 1>(comm, plan);
+    if (!Candidate::suits(comm, plan)) return find<Row + 1>(comm, plan);
   }
   shares_failure = Candidate::shares_failure(comm, plan);
   can_be_captured = Candidate::kCanBeCaptured;
+  emplace = [](Algorithms& into, Communicator& its_comm, Plan& its_plan) -> Algorithm& {
+    return into.emplace<Row>(its_comm, its_plan);
+  };
+}
+
+void Schedule::Choice::make(Communicator& comm, Plan& plan) {
   if (!shares_failure) plan.throw_failure();
-  algorithm = &held.emplace<Row>(comm, plan);
+  algorithm = &emplace(held, comm, plan);
+}
+
+// A persistent plan cannot know whether it will be captured. This comes first, since ThroughMpi rewrites the plan.
+void Schedule::make_choice_for_graphs(Communicator& comm) {
+  auto choice = std::make_unique<Choice>();
+  plan_.is_for_graph = true;
+  choice->find(comm, plan_);
+  plan_.is_for_graph = false;
+  if (!choice->can_be_captured) return;
+  choice->make(comm, plan_);
+  for_graphs_ = std::move(choice);
 }
 
 Schedule::Schedule(Communicator& comm, const Call& call, gpuferry_form form, gpuferry_stream stream)
@@ -33,13 +50,10 @@ Schedule::Schedule(Communicator& comm, const Call& call, gpuferry_form form, gpu
     if (comm.channel != nullptr && comm.channel->has_pipelines() && !plan_.is_persistent() && !has_stand_ins())
       plan_.is_for_graph = is_capturing(stream);
   });
+  usual_.find(comm, plan_);
+  if (plan_.is_persistent() && !usual_.can_be_captured) make_choice_for_graphs(comm);
   usual_.make(comm, plan_);
-  if (!plan_.is_persistent()) return;
-  // A persistent plan cannot know whether it will be captured.
-  plan_.is_for_graph = true;
-  if (!usual_.can_be_captured && (ThroughHelper::suits(comm, plan_) || ThroughLegs::suits(comm, plan_)))
-    (for_graphs_ = std::make_unique<Choice>())->make(comm, plan_);
-  plan_.throw_failure();
+  if (plan_.is_persistent()) plan_.throw_failure();
 }
 
 // An algorithm that shares the failure meets it again as it starts.

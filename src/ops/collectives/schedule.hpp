@@ -35,8 +35,11 @@ class Schedule {
  private:
   struct Choice {
     template <size_t Row = 1>
+    void find(const Communicator& comm, const Plan& plan);
+    // After find().
     void make(Communicator& comm, Plan& plan);
 
+    Algorithm& (*emplace)(Algorithms&, Communicator&, Plan&) = nullptr;
     Algorithms held;
     Algorithm* algorithm = nullptr;
     bool shares_failure = false;
@@ -46,6 +49,7 @@ class Schedule {
   Algorithm& algorithm() const { return *current_->algorithm; }
   bool has_stand_ins() const { return input_ || output_; }
   bool has_result() const { return output_ && output_->has_result(); }
+  void make_choice_for_graphs(Communicator& comm);
   // Returns the stream that the algorithm must follow.
   gpuferry_stream fill_stand_ins(gpuferry_stream stream);
 

@@ -4,11 +4,11 @@
 
 namespace gpuferry::collectives {
 
-void StepRunner::leave_to(Enqueuer& enqueuer, MPI_Comm blamed) {
+void StepRunner::leave_to(Enqueuer& enqueuer, MPI_Comm blamed, int64_t held_bytes) {
   if (is_done()) return;
   enqueuer_ = &enqueuer;
   blamed_ = blamed;
-  proxied_.emplace(levels_.team->channel().fabric, list_->memory_bytes);
+  proxied_.emplace(channel_.fabric, held_bytes);
 }
 
 Task::Next StepRunner::advance(Round& round) {
@@ -19,7 +19,11 @@ Task::Next StepRunner::advance(Round& round) {
     round.has_moved = true;
   }
   if (!is_for_stream_on(list_->device()) && !has_caught_up(round)) return Next::again;
+  // Another rank of the node may have passed on the result of a crossing that failed.
+  channel_.node().collect_announcements();
+  if (std::optional<Error> alarm = std::exchange(channel_.program.inbox->alarm, std::nullopt)) note_failure(*alarm);
   enqueuer_ = nullptr;
+  end_on_stream = ready;
   levels_.line.leave();
   const Next next = outlast_stream(round);
   finish();
@@ -40,7 +44,7 @@ Task::Next StepRunner::outlast_stream(Round& round) {
 }
 
 bool StepRunner::is_for_stream_on(const Device* device) const {
-  return enqueuer_ != nullptr && !failure && device == &enqueuer_->steps()->device();
+  return enqueuer_ != nullptr && !failure && device == list_->device();
 }
 
 // Only the thread of the call has the stream.
@@ -127,16 +131,6 @@ bool StepRunner::carry_out(Round& round, const ReductionJob& job) {
   return true;
 }
 
-bool StepRunner::has_heard_column(Round& round) {
-  int& has_any_failed = current_->has_any_failed;
-  const bool has_ended = current_->announcing.has_ended(round, *this, [&](MPI_Request* request) {
-    has_any_failed = failure ? 1 : 0;
-    return MPI_Iallreduce(MPI_IN_PLACE, &has_any_failed, 1, MPI_INT, MPI_MAX, *column_->calls, request);
-  });
-  if (has_ended && has_any_failed != 0) note_failure(failure_on_other_node());
-  return has_ended;
-}
-
 // By the time of a failure the node's later steps are enqueued, so its other ranks are told apart from those.
 void StepRunner::await_crossing(StreamSteps& steps) {
   if (last_crossing_->is_done()) {
@@ -146,9 +140,10 @@ void StepRunner::await_crossing(StreamSteps& steps) {
   const FlagTable::SharedLease flag = steps.take_flag();
   steps.await({flag->flags, nullptr, "a collective across nodes", std::nullopt}, StreamSteps::Afterwards::stays_raised);
   steps.keep(flag);
-  last_crossing_->answer(flag, [blamed = blamed_, alarm = levels_.team->make_alarm()](const Error& error) {
+  const std::function<void()> alarm = levels_.team ? levels_.team->make_alarm() : nullptr;
+  last_crossing_->answer(flag, [blamed = blamed_, alarm](const Error& error) {
     note_late_error(error, blamed);
-    alarm();
+    if (alarm) alarm();
   });
 }
 
@@ -164,7 +159,7 @@ bool StepRunner::carry_out(Round& round, const Crossing& crossing) {
   // No stream may wait for an MPI that has work to do on a GPU.
   if (crossing.device != nullptr && !last_crossing_->is_done()) return false;
   const bool may_have_streams = crossing.plan.form != GPUFERRY_FORM_BLOCKING && column_->calls != nullptr;
-  if (may_have_streams && !has_heard_column(round)) return false;
+  if (may_have_streams && !current_->announcement.has_ended(round, *this, *column_->calls)) return false;
   if (is_for_stream && !failure && (current_->is_enqueued || !last_crossing_->is_done()))
     return has_enqueued(round, [this](StreamSteps& steps) { await_crossing(steps); });
   if (!last_crossing_->is_done()) return false;

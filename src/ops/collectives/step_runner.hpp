@@ -24,17 +24,20 @@ class StepRunner final : public Task {
     int64_t bytes;
   };
 
-  // `levels` must last until it is done, and it must join their line. It lives on while a stream has its work.
-  StepRunner(Levels& levels, std::shared_ptr<const StepList> list)
-      : levels_(levels), column_(levels.column), list_(std::move(list)), steps_(list_->steps) {}
+  // It must join the line of `levels`. Those and the channel must last until it is done. It lives on while a stream
+  // has its work.
+  StepRunner(Channel& channel, Levels& levels, std::shared_ptr<const StepList> list)
+      : channel_(channel), levels_(levels), column_(levels.column), list_(std::move(list)), steps_(list_->steps) {}
 
   SharedFence ready;                    // behind the work that was on the stream, and all steps that are enqueued
   std::atomic<bool> is_awaited{false};  // as Reducer's
-  std::vector<Way> ways;                // once it is done
+  // Once it is done.
+  std::vector<Way> ways;
+  SharedFence end_on_stream;  // null unless a stream has its work
 
   // The steps from now on go to the stream of this call, which has taken the list's device and waits until it is done.
-  // A failure after that goes to the handler of `blamed`.
-  void leave_to(Enqueuer& enqueuer, MPI_Comm blamed);
+  // A failure after that goes to the handler of `blamed`. `held_bytes` count towards how far the host is ahead.
+  void leave_to(Enqueuer& enqueuer, MPI_Comm blamed, int64_t held_bytes);
 
   // As CrossingTask's.
   void make_blocking_call();
@@ -50,13 +53,14 @@ class StepRunner final : public Task {
   bool carry_out(Round& round, const Crossing& crossing);
 
   bool is_for_stream_on(const Device* device) const;
-  // Each says whether the runner may go on with the step. The first is for one that the host is to begin.
+  // Whether all earlier work has ended, so that the host may begin a step.
   bool has_caught_up(Round& round) { return round.has_passed(ready, *this); }
+  // Puts the step on the stream, once, and says whether it is there.
   bool has_enqueued(Round& round, const std::function<void(StreamSteps&)>& add_steps);
-  bool has_heard_column(Round& round);
   void await_crossing(StreamSteps& steps);
   Next outlast_stream(Round& round);
 
+  Channel& channel_;
   Levels& levels_;
   std::shared_ptr<Column> column_;
   std::shared_ptr<const StepList> list_;
@@ -69,8 +73,7 @@ class StepRunner final : public Task {
     SharedFence copied;
     std::optional<Processor> processor;
     std::shared_ptr<Reducer> reducer;
-    TaskRequest announcing;
-    int has_any_failed = 0;
+    Agreement announcement;
   };
   std::optional<Progress> current_{std::in_place};
   std::shared_ptr<CrossingTask> last_crossing_;

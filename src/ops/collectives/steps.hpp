@@ -38,7 +38,8 @@ struct Crossing {
   Device* device;  // whose memory MPI is given, if any
   Route route;
   int64_t bytes;
-  CpuWork afterwards{};  // may be empty
+  CpuWork beforehand{};  // these two may be empty
+  CpuWork afterwards{};
 };
 
 // A ReductionJob is for the ranks of the node.

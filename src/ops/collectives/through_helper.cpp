@@ -5,7 +5,8 @@
 namespace gpuferry::collectives {
 
 bool ThroughHelper::suits(const Communicator& comm, const Plan& plan) {
-  return may_cross_nodes_on_stream(comm, plan) && has_whole_form(plan) && whole_bytes(plan) <= INT32_MAX;
+  return may_cross_nodes_on_stream(comm, plan) && has_whole_form(plan) &&
+         whole_bytes(plan) <= (plan.is_for_graph ? INT32_MAX : kMostChunkBytes);
 }
 
 ThroughHelper::ThroughHelper(Communicator& comm, Plan& plan)

@@ -82,11 +82,13 @@ Legs copy_of(const Legs& legs) {
 
 }  // namespace
 
-// Between nodes MPI's trees and rings do better, where the host is sure to wait.
+// Between nodes MPI's trees and rings do better than a message for each block, but no stream can wait for those.
 bool ThroughLegs::suits(const Communicator& comm, const Plan& plan) {
+  constexpr int kMostRanksOutsideGraph = 256;
   if (comm.channel == nullptr || plan.pattern == Pattern::barrier || plan.is_reduction()) return false;
   if (plan.pattern == Pattern::all_to_all || plan.pattern == Pattern::neighbors) return true;
-  return fast::is_on_one_node(comm) ? !is_left_to_mpi(comm, plan) : may_cross_nodes_on_stream(comm, plan);
+  if (fast::is_on_one_node(comm)) return !is_left_to_mpi(comm, plan);
+  return may_cross_nodes_on_stream(comm, plan) && (plan.is_for_graph || plan.size <= kMostRanksOutsideGraph);
 }
 
 ThroughLegs::ThroughLegs(Communicator& comm, Plan& plan) : comm_(comm), plan_(plan) {

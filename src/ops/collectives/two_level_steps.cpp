@@ -11,9 +11,6 @@ namespace {
 using Range = Division::Range;
 using Result = ReductionJob::Result;
 
-// It bounds the memory that a collective takes.
-constexpr int64_t kMostChunkBytes = 32 << 20;
-
 int64_t divided_up(int64_t number, int64_t divisor) { return (number + divisor - 1) / divisor; }
 
 // The longest of so many parts, which are multiples of `granule` and as equal as that allows.
@@ -64,6 +61,7 @@ class TwoLevelSteps {
   void list_allgather();
   void list_reduction();
   void list_scan();
+  void list_flat_reduction();
 
   // Each of these adds steps.
   void pack(const Region& from, Range range, char* to, Link link);
@@ -100,6 +98,10 @@ class TwoLevelSteps {
   Semaphore* semaphore_ = nullptr;
 };
 
+CpuWork widening(Half half, char* halves, char* floats, int64_t count) {
+  return [=] { widen(half, halves, as_floats(floats), count); };
+}
+
 CpuWork narrowing(Half half, char* floats, char* halves, int64_t count) {
   return [=] { narrow(half, as_floats(floats), halves, count); };
 }
@@ -111,7 +113,7 @@ TwoLevelSteps::TwoLevelSteps(const Communicator& comm, const Plan& plan, const W
       levels_(levels),
       is_for_streams_(is_for_streams),
       own_(levels.position_of(plan.rank)),
-      node_size_(levels.team->size()),
+      node_size_(levels.node_size),
       bytes_(call.bytes),
       arithmetic_(call.arithmetic),
       for_mpi_(call.for_mpi) {
@@ -121,6 +123,8 @@ TwoLevelSteps::TwoLevelSteps(const Communicator& comm, const Plan& plan, const W
     list_broadcast();
   } else if (plan.kind == Kind::allgather) {
     list_allgather();
+  } else if (levels.are_flat()) {
+    list_flat_reduction();
   } else if (plan.kind == Kind::scan || plan.kind == Kind::exscan) {
     list_scan();
   } else {
@@ -181,6 +185,10 @@ void TwoLevelSteps::list_broadcast() {
       cross({Kind::bcast, all, all, root.node}, chunk.bytes);
       if (!is_root) stage_in(carried);
     }
+    if (levels_.are_flat()) {
+      if (!is_root && !data.is_dense()) unpack(share_.data(), data, chunk, share_.link());
+      continue;
+    }
     std::vector<int64_t> starts(static_cast<size_t>(root.in_node) + 1, chunk.first);
     starts.resize(static_cast<size_t>(node_size_) + 1, chunk.first + chunk.bytes);
     within(Result::gathered, carried, buffers_.output, std::move(starts)).is_in_place = data.is_dense();
@@ -204,7 +212,8 @@ void TwoLevelSteps::list_allgather() {
     stage_out(row, own);
     cross({Kind::allgather, {MPI_IN_PLACE}, {address_for_mpi(row), piece.bytes, MPI_BYTE}}, row_bytes);
     stage_in(row);
-    within(Result::gathered, row, all, starts_of_shares({0, all.bytes}, node_size_, row_bytes)).is_in_place = true;
+    if (!levels_.are_flat())
+      within(Result::gathered, row, all, starts_of_shares({0, all.bytes}, node_size_, row_bytes)).is_in_place = true;
     Copying delivery{Lane::in, buffers_.output, chunks_.link(), {}};
     for (int rank = 0; rank < plan_.size; ++rank) {
       const auto [node, in_node] = levels_.position_of(rank);
@@ -262,10 +271,8 @@ void TwoLevelSteps::list_scan() {
     const Region result = chunks_.region(longest, terms.bytes);
     const Scratch& packed = for_mpi_.widens ? converted_ : chunks_;
     pack(buffers_.input, chunk, packed.data(), packed.link());
-    if (for_mpi_.widens) {
-      steps_.emplace_back([half = plan_.half.value(), halves = converted_.data(), floats = as_floats(chunks_.data()),
-                           chunk] { widen(half, halves, floats, chunk.bytes / 2); });
-    }
+    if (for_mpi_.widens)
+      steps_.emplace_back(widening(plan_.half.value(), converted_.data(), chunks_.data(), chunk.bytes / 2));
 
     const std::vector<int64_t> starts = starts_of_shares({0, terms.bytes}, node_size_, granule);
     const Region share = share_.region(0, share_of(starts, own_.in_node));
@@ -284,6 +291,32 @@ void TwoLevelSteps::list_scan() {
     if (for_mpi_.widens)
       steps_.emplace_back(narrowing(plan_.half.value(), address_of(result), converted_.data(), result.bytes / 4));
     unpack(for_mpi_.widens ? converted_.data() : address_of(result), buffers_.output, chunk, packed.link());
+  }
+}
+
+// With no ranks beside it in its node, a rank takes whole chunks through MPI.
+void TwoLevelSteps::list_flat_reduction() {
+  const std::vector<Range> chunks = chunks_of(bytes_, kMostChunkBytes, granule_of(arithmetic_.element));
+  share_ = scratch(chunks[0].bytes);
+  route(share_.region(0, 0), chunks[0].bytes);
+  if (staged_.data() != nullptr) share_ = std::move(staged_);
+  if (for_mpi_.widens) converted_ = scratch(2 * chunks[0].bytes, false);
+  const bool scatters = rule_of(plan_.kind).receive.holds == Holds::own_share;
+  const Kind kind = scatters ? Kind::allreduce : plan_.kind;
+  const int64_t start = buffers_.output_start;
+  for (const Range chunk : chunks) {
+    pack(buffers_.input, chunk, share_.data(), share_.link());
+    if (for_mpi_.widens) {
+      Crossing& crossing = reduce_between(kind, converted_.data(), 2 * chunk.bytes);
+      crossing.beforehand = widening(plan_.half.value(), share_.data(), converted_.data(), chunk.bytes / 2);
+      crossing.afterwards = narrowing(plan_.half.value(), converted_.data(), share_.data(), chunk.bytes / 2);
+    } else {
+      reduce_between(kind, share_.data(), chunk.bytes);
+    }
+    const int64_t first = std::max(chunk.first, start);
+    const int64_t end = std::min(chunk.first + chunk.bytes, start + buffers_.output.bytes);
+    if (first < end)
+      unpack(share_.data() + (first - chunk.first), buffers_.output, {first - start, end - first}, share_.link());
   }
 }
 

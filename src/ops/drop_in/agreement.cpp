@@ -40,7 +40,7 @@ bool has_fast_algorithm(const Communicator& comm, const CollectiveShape& shape) 
   return size > 0 && count > (is_one_node ? kMostUnagreedBytesOnNode : kMostUnagreedBytesAcrossNodes) / size;
 }
 
-// Each takes up to five of MPI's communicators, of which MPICH has about 2,000 for the program and gpuferry together.
+// Each takes up to six of MPI's communicators, of which MPICH has about 2,000 for the program and gpuferry together.
 constexpr long kMostTwins = 64;
 
 // Every twin shares this, and so is counted.

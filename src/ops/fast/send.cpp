@@ -297,7 +297,7 @@ bool SendRequest::enqueue_on(Enqueuer& enqueuer) {
     return true;
   }
   Device* const device = leg_.region.device();
-  if (device != nullptr && channel_.has_pipelines()) channel_.is_used_on_streams = true;
+  if (device != nullptr && channel_.peer(to_.envelope.peer) == nullptr) channel_.is_used_on_streams = true;
   if (pipeline_ != nullptr && device != nullptr && !enqueuer.is_capturing()) enqueue_pipeline(enqueuer);
   if (enqueuer.is_capturing() || writer_ == nullptr || writer_->is_done() || !enqueuer.takes(*device, posted_on()))
     return leg_.region.bytes == 0;

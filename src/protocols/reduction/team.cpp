@@ -12,8 +12,8 @@ constexpr uint32_t kLooksBeforeNudging = 16;
 
 }  // namespace
 
-Team::Team(Channel& channel, const std::vector<int>& ranks) : channel_(channel), tag_(-++channel.teams) {
-  for (const int rank : ranks) {
+Team::Team(Channel& channel) : channel_(channel), tag_(-++channel.teams) {
+  for (const int rank : channel.near_ranks()) {
     if (rank == channel.rank) rank_ = size();
     members_.push_back({rank, channel.peer(rank)});
   }

@@ -50,9 +50,7 @@ class Team {
 
   // All ranks make their teams in one order. The channel has at most kMostSources ranks on this node, and outlives
   // this.
-  explicit Team(Channel& channel) : Team(channel, channel.near_ranks()) {}
-  // Of only some of the node's ranks, in order.
-  Team(Channel& channel, const std::vector<int>& ranks);
+  explicit Team(Channel& channel);
 
   Channel& channel() const { return channel_; }
   // A team numbers its ranks from 0, in the channel's order.

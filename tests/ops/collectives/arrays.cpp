@@ -117,7 +117,7 @@ int blocking(gpuferry_collective which, const gpuferry_array& out, const gpuferr
                                    nullptr);
 }
 
-int class_of(int code) {
+int mpi_class_for(int code) {
   int mpi_class = MPI_SUCCESS;
   OK(gpuferry_error_class(code, &mpi_class));
   return mpi_class;
@@ -228,7 +228,7 @@ TEST_CASE("arrays that do not fit their call are refused, with the class of the 
                          const char* words) {
     const int code = blocking(which, out, in, comm);
     CHECK_ERROR(ARGUMENT, words, code);
-    CHECK(class_of(code) == mpi_class);
+    CHECK(mpi_class_for(code) == mpi_class);
   };
   for (const gpuferry_collective which : {GPUFERRY_COLLECTIVE_ALLTOALL, GPUFERRY_COLLECTIVE_ALLREDUCE}) {
     check(which, ints, vector_of(to.data(), length, stride, MPI_FLOAT), MPI_ERR_TYPE, "same type of items");

@@ -103,6 +103,12 @@ TEST_CASE("across nodes every long reduction is right, in any form, layout and m
   }
 }
 
+TEST_CASE("the same holds with one rank on each node", "[nodes]") {
+  SKIP_UNLESS(world_size() == 4, "needs four ranks");
+  const Comm comm(nodes_of(1));
+  for (const gpuferry_memory memory : {kDevice, host_on_last_rank()}) check_every_call(comm, 16'411, memory);
+}
+
 TEST_CASE("each byte crosses once for each node, unless the nodes differ in size", "[many][nodes]") {
   SKIP_UNLESS(world_size() > 2, "needs three ranks");
   const Comm comm(nodes_of(2));
@@ -225,6 +231,11 @@ TEST_CASE("two levels work where one rank is short of GPU memory", "[nodes]") {
 
 TEST_CASE("a collective across nodes may be longer than it takes at once") {
   SKIP_UNLESS(world_size() == 4 && option("TEST_FULL", 0) != 0, "needs four ranks and TEST_FULL=1");
+  if (has_threads()) {
+    const Comm flat(nodes_of(1));
+    Sum{"exscan", flat, (9 << 20) + 1, false, Sum::Form::immediate}.check();
+    Sum{"reduce_scatter", flat, 3 << 20, true, Sum::Form::immediate}.check();
+  }
   const Comm comm(on_gpus({{"ranks_per_node", "2"}, {"backend", "staged"}}));
   for (const char* const call : {"allreduce", "exscan"})
     Sum{.call = call, .comm = comm, .count = (9 << 20) + 1, .layout = Sum::Layout::spaced}.check();

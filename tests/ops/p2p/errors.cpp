@@ -25,12 +25,6 @@ void record_errors_of(MPI_Comm comm) {
   handled = {};
 }
 
-int class_of(int code) {
-  int error_class = MPI_SUCCESS;
-  MPI_Error_class(code, &error_class);
-  return error_class;
-}
-
 struct Arguments {
   void* buffer;
   MPI_Count count;
