@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "protocols/enqueuer.hpp"
+#include "protocols/proxied.hpp"
 #include "protocols/runtime.hpp"
 
 namespace gpuferry {
@@ -34,7 +35,11 @@ void complete_on_stream(Requests requests, gpuferry_stream stream) {
   for (Patience patience; !enqueuer.launch_what_is_ready(); patience.pause(describe))
     advance_requests(requests, Blocking::no);
   complete_all(requests);
-  if (!enqueuer.is_capturing()) return hold_back();
+  if (!enqueuer.is_capturing()) {
+    hold_back();
+    if (Proxied::exist()) Runtime::find()->helper.take_over();
+    return;
+  }
 
   for (Request* request : outside_graph) {
     request->fail_if_sound({GPUFERRY_ERROR_UNSUPPORTED,

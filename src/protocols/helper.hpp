@@ -23,6 +23,8 @@ class Helper {
 
   // While any communicator has pipelines, it also wakes by itself, since no other node can ring.
   void count_pipelines(int change);
+  // The program is leaving the library, with a stream that needs MPI calls.
+  void take_over();
   // From its next start on, it does not call MPI.
   void forbid_mpi() { may_call_mpi_ = false; }
   bool may_call_mpi() const { return may_call_mpi_; }
@@ -37,6 +39,7 @@ class Helper {
   std::thread thread_;
   std::atomic<bool> is_running_{false};
   std::atomic<int> pipelines_{0};
+  std::atomic<bool> is_handed_over_{false};
   std::atomic<bool> may_call_mpi_{true};
 };
 

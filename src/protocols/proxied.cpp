@@ -37,7 +37,7 @@ Proxied::~Proxied() {
   --proxied_transfers;
 }
 
-bool Proxied::forbids_unmapping() { return proxied_transfers != 0 || must_put_off_frees(); }
+bool Proxied::exist() { return proxied_transfers != 0; }
 
 bool Proxied::would_be_too_many(int64_t bytes) { return proxied_bytes + bytes > kMostProxiedBytes; }
 

@@ -13,9 +13,10 @@ class Proxied {
   Proxied(const Proxied&) = delete;
   Proxied& operator=(const Proxied&) = delete;
 
+  static bool exist();
   // Unmapping waits for all work on the device. The helper thread may be the one to do it, and a stream may be waiting
   // for that thread. So it is put off while any exists, as for graphs. It needs no lock.
-  static bool forbids_unmapping();
+  static bool forbids_unmapping() { return exist() || must_put_off_frees(); }
   // Whether a send of `bytes` more would be too far ahead of its receivers. It needs no lock.
   static bool would_be_too_many(int64_t bytes);
   // Lets those end whose streams and graphs are gone, unless that takes long. Not under the lock.

@@ -52,9 +52,9 @@ Task::Next CrossingTask::advance(Round& round) {
     if (!agreement_.has_ended(round, *this, *column_.data)) return Next::again;
     stage_ = agreement_.has_any_failed() ? Stage::end : Stage::cross;
     is_call_due_ = stage_ == Stage::cross && crossing_.plan.form == GPUFERRY_FORM_BLOCKING;
-    round.has_moved = true;
   }
   if (stage_ == Stage::cross) {
+    round.has_moved = round.has_moved || answered_ != nullptr;  // all ranks have come, so MPI moves if it is asked
     if (!has_crossed(round)) return Next::again;
     stage_ = Stage::end;
     if (adds_chore(round, crossing_.afterwards)) return Next::again;

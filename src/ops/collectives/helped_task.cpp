@@ -103,13 +103,12 @@ bool EnqueuedCollective::carry_on(Round& round) {
     round.has_moved = true;
   }
   if (step_ == Step::in_mpi) {
-    const std::optional<bool> are_sound = collective_.test(*this);
+    const std::optional<bool> are_sound = collective_.test(round, *this);
     if (!are_sound) return false;
     if (!*are_sound)
       note_failure(
           {GPUFERRY_ERROR_DEVICE, "another rank has failed at this collective, or has captured it in a graph"});
     step_ = Step::deliver;
-    round.has_moved = true;
   }
   return deliver(round);
 }
@@ -221,9 +220,8 @@ void CapturedCollective::take_own_comm() {
 
 void CapturedCollective::replay(Round& round) {
   if (step_ == Step::in_mpi) {
-    const std::optional<bool> are_sound = collective_.test(*this);
+    const std::optional<bool> are_sound = collective_.test(round, *this);
     if (!are_sound) return;
-    round.has_moved = true;
     step_ = *are_sound && !failure ? Step::await_replay : Step::ended;
     if (step_ == Step::ended) return;
     raise_on_host(*answered_->flags.on_host);

@@ -35,7 +35,7 @@ class HostCollective {
   // These need the engine's lock, and a round that may call MPI. MPI's failures go to `task`.
   void post(MPI_Comm comm, bool is_sound, Task& task);
   // Once it has ended: whether all ranks were sound.
-  std::optional<bool> test(Task& task);
+  std::optional<bool> test(Round& round, Task& task);
   // It may free MPI's handles, which must not happen under the lock.
   void let_go_of_recipe() { engine().let_go(std::move(recipe_)); }
 
@@ -49,7 +49,8 @@ class HostCollective {
   Scratch copy_;
   std::vector<float> floats_;  // the terms and then the results, where they are widened
   int are_sound_ = 0;
-  std::array<MPI_Request, 2> requests_{MPI_REQUEST_NULL, MPI_REQUEST_NULL};
+  MPI_Request agreeing_ = MPI_REQUEST_NULL;
+  MPI_Request moving_ = MPI_REQUEST_NULL;
 };
 
 }  // namespace gpuferry::collectives
