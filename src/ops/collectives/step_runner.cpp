@@ -131,7 +131,7 @@ bool StepRunner::carry_out(Round& round, const ReductionJob& job) {
   return true;
 }
 
-// By the time of a failure the node's later steps are enqueued, so its other ranks are told apart from those.
+// By the time of a failure the node's later steps may be enqueued. Its other ranks then hear of it only by an alarm.
 void StepRunner::await_crossing(StreamSteps& steps) {
   if (last_crossing_->is_done()) {
     if (last_crossing_->result()) throw Error(*last_crossing_->result());
