@@ -228,10 +228,18 @@ void Device::drop_passed_owners() {
   }
 }
 
+void Device::drop_spare_events() {
+  std::unique_lock lock(mutex_);
+  const std::vector<EventHandle> spare = std::exchange(spare_events_, {});
+  lock.unlock();
+  for (EventHandle event : spare) module_.destroy_event(event);
+}
+
 void Device::trim_all() {
   for (Device* device : immortal<Devices>().alive()) {
     const DeviceScope scope = device->enter();
     device->drop_passed_owners();
+    device->drop_spare_events();
     device->device_pool_.trim();
     device->pinned_pool_.trim();
   }
@@ -249,7 +257,6 @@ void Device::retire_all() {
 // A failure here leaves nothing to do: the driver reclaims everything at exit.
 void Device::retire() {
   lost_ = true;
-  for (EventHandle event : std::exchange(spare_events_, {})) module_.destroy_event(event);
   for (StreamHandle lane : lanes_) {
     if (lane != nullptr) module_.destroy_stream(lane);
   }

@@ -86,6 +86,7 @@ class Device {
   bool try_loading_kernels();
   void start();
   void drop_passed_owners();
+  void drop_spare_events();
   void retire();
 
   const Module& module_;
