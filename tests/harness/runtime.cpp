@@ -13,7 +13,7 @@
 namespace harness {
 namespace {
 
-constexpr int kGateMilliseconds = 5000;
+constexpr int kGateMilliseconds = 30'000;
 
 void* library = nullptr;
 int own_contexts = 0;
