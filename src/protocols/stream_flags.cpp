@@ -3,12 +3,19 @@
 #include <algorithm>
 
 #include "protocols/peer.hpp"
+#include "request/engine.hpp"
 
 namespace gpuferry {
 namespace {
 
 MappedFlags flags_at(char* on_host, char* on_device, uint32_t offset) {
   return {reinterpret_cast<StreamFlag*>(on_host + offset), reinterpret_cast<StreamFlag*>(on_device + offset)};
+}
+
+// A request may be the last owner of the task that holds a lease.
+void end_lease(const FlagTable::Lease* lease) {
+  const Engine::Lock lock = engine().is_locked_here() ? Engine::Lock() : engine().lock();
+  delete lease;
 }
 
 }  // namespace
@@ -38,7 +45,7 @@ FlagTable::SharedLease FlagTable::take(int count, char* on_device) {
     std::atomic_ref(flags.on_host[each].is_raised) = 0;
     std::atomic_ref(flags.on_host[each].waiter) = StreamFlag::kNobody;
   }
-  return std::make_shared<Lease>(Lease{std::move(range), place, flags});
+  return {new Lease{std::move(range), place, flags}, end_lease};
 }
 
 bool FlagTable::free_retired() {

@@ -25,7 +25,7 @@ inline bool lower_on_host(StreamFlag& flag) { return std::atomic_ref(flag.is_rai
 // This process's table, which is made on first use.
 class FlagTable {
  public:
-  // Its owner must hold the engine's lock to destroy it.
+  // It may end on any thread, with or without the engine's lock.
   struct Lease {
     Arena::Lease range;
     FlagPlace place;
