@@ -252,10 +252,11 @@ TEST_CASE("get_status reports a failure, which the handler hears of once") {
   });
 }
 
-TEST_CASE("the failure of a freed or buffered send reaches the handler") {
+TEST_CASE("the failure of a freed or buffered send reaches the handler, and the receiver") {
   SKIP_UNLESS(is_emulated(), "only the emulated device can be made to fail");
   const Comm comm({"fast", true, {{"protocol", "peer"}}});
   const Operand out(kDevice, spaced_ints(kMany), mine());
+  const Operand in(kDevice, spaced_ints(kMany), kStale);
   for (const bool is_buffered : {false, true}) {
     CAPTURE(is_buffered);
     record_errors_of(comm);
@@ -265,8 +266,9 @@ TEST_CASE("the failure of a freed or buffered send reaches the handler") {
     OK(gpuferry_request_free(&request));
     for (int done = 0; handled.calls == 0;) OK(gpuferry_test(&request, &done, MPI_STATUS_IGNORE));
     CHECK(contains(handled.text, "freed or buffered"));
+    CHECK_ERROR(DEVICE, "failed in the middle",
+                gpuferry_recv(TRIPLE(in), previous_rank(), 0, comm, kReady, MPI_STATUS_IGNORE));
   }
-  MPI_Barrier(MPI_COMM_WORLD);  // a message that came after the free would show up on the next communicator
 }
 
 TEST_CASE("a message that is far too long leaves the messages beside it in the pool alone", "[truncation]") {
