@@ -5,6 +5,7 @@
 
 #include "base/lifecycle.hpp"
 #include "base/range.hpp"
+#include "device/capture_mode.hpp"
 #include "request/communicator.hpp"
 #include "request/freed.hpp"
 #include "request/late_errors.hpp"
@@ -44,6 +45,7 @@ template <class Body>
 int guarded_blaming(const char* call, const MPI_Comm& blamed, Body&& body) noexcept {
   try {
     const LibraryCall in_call;
+    const CallBesideCaptures beside_captures;
     const MpiUse use(blamed);
     const ProfilerRange range(call);
     body();

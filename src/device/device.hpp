@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 
+#include "device/capture_mode.hpp"
 #include "device/modules.hpp"
 #include "device/pool.hpp"
 
@@ -116,19 +117,6 @@ GpuContext context_for(const Module& module, const PointerInfo& allocation);
 
 // The first module in which the program has a context, or null.
 const Module* module_in_use();
-
-// While it lives, what another library asks of the driver on this thread is not refused because of a graph capture.
-class RelaxedCapture {
- public:
-  explicit RelaxedCapture(const Module& module) : module_(module), saved_(module.relax_capture_mode()) {}
-  ~RelaxedCapture() { module_.restore_capture_mode(saved_); }
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
-
- private:
-  const Module& module_;
-  int32_t saved_;
-};
 
 // Makes `device` current, in relaxed capture mode, unless it is null. A GPU-aware MPI needs both while it has device
 // memory.

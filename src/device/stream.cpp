@@ -22,6 +22,7 @@ void ProgramStream::inspect(Capture capture) {
   stream_id_ = info.id;
   capturing_ = info.capturing;
   capture_id_ = info.capture_id;
+  if (capturing_) CallBesideCaptures::note_capture(*module_);
   if (capture == Capture::refused) refuse_capture();
 }
 

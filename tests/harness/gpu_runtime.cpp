@@ -168,6 +168,11 @@ int gpuferry_testing_queue_copy(gpuferry_stream stream, void* to, const void* fr
   return checked(GPU(MemcpyAsync)(to, from, bytes, GPU(MemcpyDefault), native(stream)));
 }
 
+int gpuferry_testing_relax_capture_mode() {
+  GPU(StreamCaptureMode) mode = GPU(StreamCaptureModeRelaxed);
+  return checked(GPU(ThreadExchangeStreamCaptureMode)(&mode));
+}
+
 int gpuferry_testing_begin_capture(gpuferry_stream stream) {
   return checked(GPU(StreamBeginCapture)(native(stream), GPU(StreamCaptureModeGlobal)));
 }

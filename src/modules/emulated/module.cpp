@@ -157,9 +157,8 @@ void add_stream_calls(Module& module) {
       enqueue_on(context, stream, copy_work(*rows));
     });
   };
-  static thread_local int32_t is_relaxed = 0;
-  module.relax_capture_mode = [] { return std::exchange(is_relaxed, 1); };
-  module.restore_capture_mode = [](int32_t saved) { is_relaxed = saved; };
+  module.relax_capture_mode = []() -> int32_t { return exchange_capture_mode(true) ? 1 : 0; };
+  module.restore_capture_mode = [](int32_t saved) { exchange_capture_mode(saved != 0); };
   module.launch = [](const Piece* pieces, int32_t count, StreamHandle stream) {
     return entered([&](int32_t context) {
       count_call(GPUFERRY_TESTING_LAUNCH);

@@ -23,6 +23,8 @@ using Graph = std::vector<Work>;
 
 constexpr auto kLag = std::chrono::milliseconds(1);
 
+thread_local bool is_in_relaxed_mode = false;
+
 struct Capture {
   std::thread::id thread = std::this_thread::get_id();
   bool spoiled = false;
@@ -97,6 +99,13 @@ void refuse_if_capturing(Stream& stream, const char* action) {
   if (!stream.capture) return;
   stream.capture->spoiled = true;
   fail(Status::failed, "%s is not allowed during a capture", action);
+}
+
+void refuse_during_own_capture(const char* action) {
+  const Lock lock(scheduler().mutex);
+  for (const auto& [key, stream] : scheduler().streams) {
+    if (stream->capture && stream->capture->thread == std::this_thread::get_id()) refuse_if_capturing(*stream, action);
+  }
 }
 
 bool is_delayed(const Stream& stream) {
@@ -217,7 +226,7 @@ void synchronize_stream(StreamHandle stream) {
 }
 
 void synchronize_context(int32_t context) {
-  refuse_during_capture("synchronizing the device");
+  refuse_during_own_capture("synchronizing the device");
   synchronize_beside_captures(context);
 }
 
@@ -348,11 +357,14 @@ void launch_graph(GraphHandle graph, StreamHandle stream) {
 
 void destroy_graph(GraphHandle graph) { delete static_cast<Graph*>(graph); }
 
-void refuse_during_capture(const char* action) {
-  const Lock lock(scheduler().mutex);
-  for (const auto& [key, stream] : scheduler().streams) {
-    if (stream->capture && stream->capture->thread == std::this_thread::get_id()) refuse_if_capturing(*stream, action);
+bool exchange_capture_mode(bool is_relaxed) { return std::exchange(is_in_relaxed_mode, is_relaxed); }
+
+void synchronize_in_capture_mode(StreamHandle stream) {
+  if (!is_in_relaxed_mode) {
+    const Lock lock(scheduler().mutex);
+    for (const auto& [key, each] : scheduler().streams) refuse_if_capturing(*each, "synchronizing any stream");
   }
+  synchronize_stream(stream);
 }
 
 }  // namespace gpuferry::emulated

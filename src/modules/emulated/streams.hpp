@@ -49,7 +49,9 @@ void hold_for_graph(StreamHandle stream, std::shared_ptr<void> owner);
 void launch_graph(GraphHandle graph, StreamHandle stream);
 void destroy_graph(GraphHandle graph);
 
-// Fails, and spoils the capture, if this thread is capturing.
-void refuse_during_capture(const char* action);
+// Says whether this thread was in relaxed mode.
+bool exchange_capture_mode(bool is_relaxed);
+// The program's own wait. Unless this thread is in relaxed mode, it fails while any thread captures, and spoils that.
+void synchronize_in_capture_mode(StreamHandle stream);
 
 }  // namespace gpuferry::emulated

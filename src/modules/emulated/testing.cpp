@@ -128,7 +128,7 @@ int gpuferry_testing_destroy_stream(gpuferry_stream stream) {
 }
 
 int gpuferry_testing_synchronize(gpuferry_stream stream) {
-  return with_context([&] { synchronize_stream(stream); });
+  return with_context([&] { synchronize_in_capture_mode(stream); });
 }
 
 int gpuferry_testing_queue_delay(gpuferry_stream stream, int milliseconds) {
@@ -153,6 +153,10 @@ int gpuferry_testing_queue_fill(gpuferry_stream stream, void* address, int byte,
 
 int gpuferry_testing_queue_copy(gpuferry_stream stream, void* to, const void* from, size_t bytes) {
   return with_context([&] { enqueue(stream, copy_work(one_row(to, from, bytes))); });
+}
+
+int gpuferry_testing_relax_capture_mode() {
+  return without_context([] { exchange_capture_mode(true); });
 }
 
 int gpuferry_testing_begin_capture(gpuferry_stream stream) {

@@ -54,6 +54,8 @@ GPUFERRY_API int gpuferry_testing_queue_gate(gpuferry_stream stream, int* gate, 
 GPUFERRY_API int gpuferry_testing_queue_fill(gpuferry_stream stream, void* address, int byte, size_t bytes);
 GPUFERRY_API int gpuferry_testing_queue_copy(gpuferry_stream stream, void* to, const void* from, size_t bytes);
 
+/* Captures are in global mode. From now on this thread may wait for other streams during them. */
+GPUFERRY_API int gpuferry_testing_relax_capture_mode(void);
 GPUFERRY_API int gpuferry_testing_begin_capture(gpuferry_stream stream);
 GPUFERRY_API int gpuferry_testing_end_capture(gpuferry_stream stream, void** graph);
 GPUFERRY_API int gpuferry_testing_launch_graph(void* graph, gpuferry_stream stream);

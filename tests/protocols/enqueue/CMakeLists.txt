@@ -1,5 +1,5 @@
-gpuferry_add_test_program(test_enqueue captured_collectives.cpp collectives.cpp exchanges.cpp failures.cpp graphs.cpp
-  messages.cpp order.cpp)
+gpuferry_add_test_program(test_enqueue capture_mode.cpp captured_collectives.cpp collectives.cpp exchanges.cpp failures.cpp
+  graphs.cpp messages.cpp order.cpp)
 target_link_libraries(test_enqueue PRIVATE gpuferry)
 
 set(routes TEST_ROUTES=auto,fast-auto,fast-peer,fast-shared,fast-zero-copy,fast-tiny)

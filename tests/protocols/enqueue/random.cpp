@@ -71,6 +71,9 @@ TEST_CASE("random programs of threads that share a communicator follow the model
     std::deque<RandomProgram> programs;
     for (const Comm& own : collectives)
       programs.emplace_back(messages, own, captures, 9000 + seed, static_cast<int>(programs.size()));
-    on_threads(kThreads, [&](int thread) { programs[thread].run(kSteps); });
+    on_threads(kThreads, [&](int thread) {
+      if (captures != Captures::none) RUNTIME(relax_capture_mode);
+      programs[thread].run(kSteps);
+    });
   });
 }
