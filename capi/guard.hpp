@@ -45,7 +45,7 @@ template <class Body>
 int guarded_blaming(const char* call, const MPI_Comm& blamed, Body&& body) noexcept {
   try {
     const LibraryCall in_call;
-    const CallBesideCaptures beside_captures;
+    CallBesideCaptures beside_captures;
     const MpiUse use(blamed);
     const ProfilerRange range(call);
     body();

@@ -3,33 +3,40 @@
 #pragma once
 
 #include <atomic>
-#include <optional>
 #include <utility>
 
 #include "device/module.hpp"
 
 namespace gpuferry {
 
-// The thread is in relaxed mode while this lives.
+// The thread is in relaxed mode from when this gets a module until it ends.
 class RelaxedCapture {
  public:
-  explicit RelaxedCapture(const Module& module) : module_(module), saved_(module.relax_capture_mode()) {}
-  ~RelaxedCapture() { module_.restore_capture_mode(saved_); }
+  explicit RelaxedCapture(const Module* module) {
+    if (module != nullptr) begin(*module);
+  }
+  ~RelaxedCapture() {
+    if (module_ != nullptr) module_->restore_capture_mode(saved_);
+  }
   RelaxedCapture(const RelaxedCapture&) = delete;
   RelaxedCapture& operator=(const RelaxedCapture&) = delete;
 
+  void begin(const Module& module) {
+    if (module_ != nullptr) return;
+    module_ = &module;
+    saved_ = module.relax_capture_mode();
+  }
+
  private:
-  const Module& module_;
-  int32_t saved_;
+  const Module* module_ = nullptr;
+  int32_t saved_ = 0;
 };
 
 // Spans a call of the C interface, and relaxes its thread from the first capture that gpuferry meets. Programs with no
 // graphs are spared the cost.
 class CallBesideCaptures {
  public:
-  CallBesideCaptures() {
-    if (const Module* module = capturing_.load(std::memory_order_relaxed)) relaxed_.emplace(*module);
-  }
+  CallBesideCaptures() = default;
   ~CallBesideCaptures() { innermost_ = outer_; }
   CallBesideCaptures(const CallBesideCaptures&) = delete;
   CallBesideCaptures& operator=(const CallBesideCaptures&) = delete;
@@ -37,7 +44,7 @@ class CallBesideCaptures {
   // Not within another RelaxedCapture of the same call, which would end first.
   static void note_capture(const Module& module) {
     capturing_.store(&module, std::memory_order_relaxed);
-    if (innermost_ != nullptr && !innermost_->relaxed_) innermost_->relaxed_.emplace(module);
+    if (innermost_ != nullptr) innermost_->relaxed_.begin(module);
   }
 
  private:
@@ -45,7 +52,7 @@ class CallBesideCaptures {
   static inline thread_local constinit CallBesideCaptures* innermost_ = nullptr;
 
   CallBesideCaptures* outer_ = std::exchange(innermost_, this);
-  std::optional<RelaxedCapture> relaxed_;
+  RelaxedCapture relaxed_{capturing_.load(std::memory_order_relaxed)};
 };
 
 }  // namespace gpuferry

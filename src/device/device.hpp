@@ -125,12 +125,12 @@ class OptionalScope {
   explicit OptionalScope(const Device* device) {
     if (device == nullptr) return;
     scope_.emplace(device->module(), device->checked_context());
-    relaxed_.emplace(device->module());
+    relaxed_.begin(device->module());
   }
 
  private:
   std::optional<DeviceScope> scope_;
-  std::optional<RelaxedCapture> relaxed_;
+  RelaxedCapture relaxed_{nullptr};
 };
 
 }  // namespace gpuferry

@@ -84,8 +84,8 @@ void Helper::take_over() {
 Engine::Outcome Helper::serve() {
   Engine& engine = node_.engine();
   const Driver driver = pipelines_ != 0 && may_call_mpi_ ? Driver::helper_with_mpi : Driver::helper;
-  std::optional<RelaxedCapture> relaxed;  // the program may begin a capture at any time
-  if (const Module* module = driver == Driver::helper_with_mpi ? started_module() : nullptr) relaxed.emplace(*module);
+  // The program may begin a capture at any time.
+  const RelaxedCapture relaxed(driver == Driver::helper_with_mpi ? started_module() : nullptr);
   Clock::time_point last_move{};
   for (uint32_t rounds = engine.rounds();;) {
     const Engine::Outcome outcome = engine.advance(driver);

@@ -29,7 +29,7 @@ void refresh_ipc_cache(const Module& module, const void* address) {
   const auto known = ids.lower_bound(allocation.begin);
   if (known != ids.end() && known->first == allocation.begin && known->second == allocation.id) return;
   const DeviceScope scope(module, {allocation.device, allocation.context});
-  const RelaxedCapture relaxed(module);
+  const RelaxedCapture relaxed(&module);
   hook.drop_handles_of(allocation.begin);
   ids.erase(known, ids.lower_bound(allocation.begin + allocation.bytes));
   ids.emplace(allocation.begin, allocation.id);
