@@ -24,17 +24,6 @@ inline int64_t calls_of(gpuferry_testing_call kind) {
   return calls;
 }
 
-// MPICH 5 allocates a pool of 1 MiB for the first message that comes before its receive. Collective.
-inline void pass_on_unexpected_message() {
-  const char sent = 0;
-  char received = 0;
-  MPI_Request send = MPI_REQUEST_NULL;
-  MPI_Isend(&sent, 1, MPI_CHAR, next_rank(), 0, MPI_COMM_WORLD, &send);
-  MPI_Probe(previous_rank(), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-  MPI_Recv(&received, 1, MPI_CHAR, previous_rank(), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-  MPI_Wait(&send, MPI_STATUS_IGNORE);
-}
-
 struct FaultTrial {
   std::function<bool(MPI_Comm)> workload;   // says whether all of it has succeeded
   std::function<bool(MPI_Comm)> aftermath;  // the same; it must, once the fault is over
@@ -48,7 +37,6 @@ struct FaultTrial {
       settle();
       return Usage::now();
     };
-    pass_on_unexpected_message();
     const Usage before = settled_usage();
     int faults = 0;
     for (int kind = 0; kind < GPUFERRY_TESTING_CALL_KINDS; ++kind) {

@@ -69,6 +69,8 @@ void run_on(const Route& route, const RouteBody& body) {
   MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
   body(route, comm);
   meet();
+  // The tests free their arrays before the communicator, and UCX aborts on a new array where one is still mapped.
+  if (route.name == "fast-zero-copy") settle();
 }
 
 }  // namespace

@@ -47,7 +47,8 @@ Usage Usage::now() {
 }
 
 std::string Usage::growth_since(const Usage& before) const {
-  const int64_t heap_allowance = (is_emulated() ? 1 : 4) * kMebibyte;  // a GPU-aware MPI's caches take long to fill
+  // A GPU-aware MPI's caches take long to fill, and MPICH 5 makes pools of 1 and 2 MiB when it first needs them.
+  const int64_t heap_allowance = (is_emulated() && MPI_VERSION < 5 ? 1 : 4) * kMebibyte;
   return growth("Pooled memory", before.pooled_bytes, pooled_bytes, kTableSlab) +
          growth("The heap", before.heap_bytes, heap_bytes, heap_allowance) +
          growth("Resident memory", before.resident_bytes, resident_bytes, 16 * kMebibyte) +

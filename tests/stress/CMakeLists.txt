@@ -13,10 +13,14 @@ gpuferry_add_test(stress.faults.pipelined COMMAND test_stress [faults] RANKS 2
   ENVIRONMENT TEST_THREADS=1 TEST_ROUTES=fast-pipelined)
 gpuferry_add_test(stress.growth COMMAND test_stress [growth] RANKS 2 ENVIRONMENT TEST_ROUTES=auto,fast-peer,fast-tiny)
 # Ranks count as being on different nodes, and Open MPI goes over TCP on loopback. MPICH 4.0 does not: over UCX's TCP
-# its MPI_Finalize hangs now and then, in any program.
+# its MPI_Finalize hangs now and then, in any program. Over UCX, MPICH 5.0 hangs on MPI_ANY_SOURCE across nodes.
+set(no_shared_memory MPIR_CVAR_NOLOCAL=1)
+if(MPI_C_VERSION VERSION_GREATER_EQUAL 5)
+  set(no_shared_memory "")
+endif()
 gpuferry_add_test(stress.nodes COMMAND test_stress "*model" RANKS 4
   ENVIRONMENT TEST_THREADS=1 GPUFERRY_RANKS_PER_NODE=2 TEST_ROUTES=fast-auto,fast-whole,fast-tiny TEST_SEED=2000
-    OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp MPIR_CVAR_NOLOCAL=1)
+    OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp ${no_shared_memory})
 
 gpuferry_add_drop_in_test(stress.drop_in COMMAND test_stress [drop-in] RANKS 3 GPU)
 gpuferry_add_drop_in_test(stress.drop_in.plain_rank COMMAND test_stress [drop-in] RANKS 2 PLAIN_RANKS 1 GPU
