@@ -23,7 +23,8 @@ struct NodeAddress {
 
 // Memory that peers may map. The entry stays until none has it mapped.
 struct Export {
-  std::atomic<bool> is_retired;  // peers are to unmap it
+  std::atomic<bool> is_retired;  // peers may unmap it
+  std::atomic<bool> is_lent;     // an array of the program's, and not gpuferry's own memory
   std::atomic<int32_t> importers;
   gpuferry_vendor vendor;  // none for host memory, which lies at `address` of the file of host data
   uint64_t gpu;

@@ -24,36 +24,51 @@ bool ExportTable::is_unmapped(size_t index) const {
   return board_.exports[index].is_retired && board_.exports[index].importers == 0;
 }
 
-SharedExport ExportTable::add(std::shared_ptr<Segment> memory, const std::function<void(Export&)>& fill) {
+SharedExport ExportTable::add(std::shared_ptr<Segment> memory, Exported::Kind kind,
+                              const std::function<void(Export&)>& fill) {
   const std::lock_guard lock(mutex_);
   for (size_t index = 0; index < kMostExports; ++index) {
     SharedExport& entry = entries_[index];
     if (entry != nullptr && (entry->memory != nullptr || !is_unmapped(index))) continue;
     fill(board_.exports[index]);
+    board_.exports[index].is_lent = memory == nullptr;
     board_.exports[index].is_retired = false;
-    return entry = std::make_shared<Exported>(Exported{static_cast<int32_t>(index), std::move(memory)});
+    return entry = std::make_shared<Exported>(Exported{static_cast<int32_t>(index), std::move(memory), kind});
   }
   fail(GPUFERRY_ERROR_NO_MEMORY, "peers still map all ", kMostExports, " allocations that a rank can share");
 }
 
+SharedExport ExportTable::revive(const Exported::Kind& kind) {
+  const std::lock_guard lock(mutex_);
+  for (size_t index = 0; index < kMostExports; ++index) {
+    const SharedExport& entry = entries_[index];
+    if (entry != nullptr && entry->kind == kind && board_.exports[index].is_retired.exchange(false)) return entry;
+  }
+  return nullptr;
+}
+
 SharedExport ExportTable::add_array(Device& device, const PointerInfo& allocation) {
-  return add(nullptr, [&](Export& entry) { export_allocation(device, allocation, entry); });
+  return add(nullptr, {}, [&](Export& entry) { export_allocation(device, allocation, entry); });
 }
 
 SharedExport ExportTable::add_device_memory(Device& device, int64_t bytes, std::optional<Counter> counter) {
+  const Exported::Kind kind{&device, bytes, counter};
+  if (SharedExport revived = revive(kind)) return revived;
   // CUDA puts smaller allocations into one block, whose IPC handle UCX cannot open once gpuferry has.
   constexpr int64_t kUnsharedBytes = 2 << 20;
   std::shared_ptr<Segment> memory = make_device_segment(device, std::max(bytes, kUnsharedBytes));
   if (counter) memory = counted(std::move(memory), *counter);
-  return add(memory, [&](Export& entry) {
+  return add(memory, kind, [&](Export& entry) {
     export_allocation(device, classify(memory->reach(&device).address).allocation, entry);
     entry.bytes = bytes;
   });
 }
 
 SharedExport ExportTable::add_host_slab(int64_t bytes) {
+  const Exported::Kind kind{nullptr, bytes, Counter::slab_shared_bytes};
+  if (SharedExport revived = revive(kind)) return revived;
   const HostMemory host = allocate_host(bytes);
-  return add(host.memory, [&](Export& entry) {
+  return add(host.memory, kind, [&](Export& entry) {
     entry.vendor = GPUFERRY_VENDOR_NONE;
     entry.address = static_cast<uint64_t>(host.offset);
     entry.bytes = bytes;
@@ -101,9 +116,9 @@ void ExportTable::retire_unused() {
   if (is_any_mapped) tell_peers_();
 }
 
-bool ExportTable::is_retired_memory_mapped() const {
-  return std::ranges::any_of(board_.exports,
-                             [](const Export& entry) { return entry.is_retired && entry.importers != 0; });
+bool ExportTable::is_retired_array_mapped() const {
+  return std::ranges::any_of(
+      board_.exports, [](const Export& entry) { return entry.is_retired && entry.is_lent && entry.importers != 0; });
 }
 
 bool ExportTable::free_retired() {

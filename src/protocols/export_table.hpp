@@ -11,8 +11,18 @@ namespace gpuferry {
 
 // An entry of the board's table, in use for as long as anyone shares it.
 struct Exported {
+  // Memory of one kind can serve for any other of that kind.
+  struct Kind {
+    const Device* device = nullptr;  // null for host memory
+    int64_t bytes = 0;
+    std::optional<Counter> counter;
+
+    bool operator==(const Kind&) const = default;
+  };
+
   int32_t index;
   std::shared_ptr<Segment> memory;  // null for an array of the program's
+  Kind kind;
 };
 using SharedExport = std::shared_ptr<const Exported>;
 
@@ -23,7 +33,7 @@ class ExportTable {
   ExportTable(Board& board, const SharedFile& data, std::function<void()> tell_peers)
       : board_(board), data_(data), tell_peers_(std::move(tell_peers)) {}
 
-  // These throw where the memory, IPC or an entry cannot be had.
+  // These throw where the memory, IPC or an entry cannot be had. The memory may hold anything.
   SharedExport add_array(Device& device, const PointerInfo& allocation);
   SharedExport add_device_memory(Device& device, int64_t bytes, std::optional<Counter> counter);
   SharedExport add_host_slab(int64_t bytes);
@@ -35,15 +45,18 @@ class ExportTable {
   };
   HostMemory allocate_host(int64_t bytes);
 
-  // Has the peers unmap the entries that nobody shares any more.
+  // Lets the peers unmap the entries that nobody shares any more.
   void retire_unused();
-  bool is_retired_memory_mapped() const;
+  bool is_retired_array_mapped() const;
   // Retires likewise, and frees the memory that all of them have unmapped. That may wait for the device. Says whether
   // no entry is left.
   bool free_retired();
 
  private:
-  SharedExport add(std::shared_ptr<Segment> memory, const std::function<void(Export&)>& fill);
+  SharedExport add(std::shared_ptr<Segment> memory, Exported::Kind kind, const std::function<void(Export&)>& fill);
+  // Peers may keep retired memory mapped for long. It is used again, so that it does not pile up. Null if there is
+  // none.
+  SharedExport revive(const Exported::Kind& kind);
   bool is_unmapped(size_t index) const;
 
   Board& board_;

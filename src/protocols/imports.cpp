@@ -17,7 +17,7 @@ std::optional<Import> Imports::find(int32_t exported, const Device* device) {
 Import Imports::open(int32_t exported, Device* device) {
   const std::lock_guard changing(changing_);
   if (const std::optional<Import> known = find(exported, device)) return *known;
-  if (!Proxied::forbids_unmapping()) close_while_changing(false);
+  if (!Proxied::forbids_unmapping()) close_while_changing(Which::retired_arrays);
   Export& entry = board_.exports.at(static_cast<size_t>(exported));
   const bool is_on_host = entry.vendor == GPUFERRY_VENDOR_NONE;
   // Each device has a mapping of its own, so that none depends on another's context.
@@ -40,15 +40,16 @@ void Imports::add_own(const ReachedSlab& slab, const Device& device) {
   ++board_.exports[static_cast<size_t>(exported)].importers;
 }
 
-void Imports::close(bool all) {
+void Imports::close(Which which) {
   const std::lock_guard changing(changing_);
-  close_while_changing(all);
+  close_while_changing(which);
 }
 
-void Imports::close_while_changing(bool all) {
+void Imports::close_while_changing(Which which) {
   std::unique_lock lock(mutex_);
   const auto kept = std::partition(mappings_.begin(), mappings_.end(), [&](const Mapping& mapping) {
-    return !all && !board_.exports[static_cast<size_t>(mapping.exported)].is_retired;
+    const Export& entry = board_.exports[static_cast<size_t>(mapping.exported)];
+    return which != Which::all && !(entry.is_retired && (which == Which::retired || entry.is_lent));
   });
   std::vector<Mapping> closed(std::make_move_iterator(kept), std::make_move_iterator(mappings_.end()));
   mappings_.erase(kept, mappings_.end());

@@ -17,8 +17,10 @@ struct Import {
 // Thread-safe.
 class Imports {
  public:
+  enum class Which : uint8_t { retired_arrays, retired, all };
+
   Imports(Board& board, const SharedFile& data) : board_(board), data_(data) {}
-  ~Imports() { close(true); }
+  ~Imports() { close(Which::all); }
   Imports(const Imports&) = delete;
   Imports& operator=(const Imports&) = delete;
 
@@ -31,8 +33,9 @@ class Imports {
   // Where the peer is this process, which cannot open its own device memory.
   void add_own(const ReachedSlab& slab, const Device& device);
 
-  // Unmaps what the peer has retired, or everything. Whatever is needed again is mapped again.
-  void close(bool all);
+  // Whatever is needed again is mapped again. Unmapping waits for all work on the device, and meanwhile no thread of
+  // this process can launch any. So only lent arrays, which the peer may free, are unmapped behind the program's back.
+  void close(Which which);
 
  private:
   struct Mapping {
@@ -42,7 +45,7 @@ class Imports {
     Import import;
   };
 
-  void close_while_changing(bool all);
+  void close_while_changing(Which which);
 
   Board& board_;
   const SharedFile& data_;

@@ -133,7 +133,8 @@ void LocalNode::tell_peers_of_retirement() const {
 bool LocalNode::tend(bool looks_for_freed_arrays) {
   if (const uint32_t retirements = board().retirements;
       !Proxied::forbids_unmapping() && retirements_seen_.exchange(retirements) != retirements) {
-    for (const auto& peer : peers()) peer->imports.close(false);
+    const auto which = board().has_finalized ? Imports::Which::retired : Imports::Which::retired_arrays;
+    for (const auto& peer : peers()) peer->imports.close(which);
   }
   if (looks_for_freed_arrays && has_lent_arrays_.exchange(false) && arrays_.retire_freed()) has_lent_arrays_ = true;
   return has_lent_arrays_;
@@ -144,7 +145,7 @@ void LocalNode::take_back_arrays() {
   for (const auto end = Clock::now() + kPatienceWithImporters; Clock::now() < end;) {
     engine_.advance(Driver::helper);  // ends the tickets that name them
     const bool are_held = arrays_.retire_all() && live_graphs == 0;
-    if (!are_held && !exports_.is_retired_memory_mapped()) return;
+    if (!are_held && !exports_.is_retired_array_mapped()) return;
     std::this_thread::sleep_for(std::chrono::microseconds(100));
   }
 }
@@ -156,7 +157,7 @@ void LocalNode::trim() {
     std::erase_if(slabs_, [](const auto& slabs) { return slabs.use_count() == 1; });
   }
   arrays_.retire_all();
-  for (const auto& peer : peers()) peer->imports.close(false);
+  for (const auto& peer : peers()) peer->imports.close(Imports::Which::retired);
   exports_.free_retired();
 }
 
@@ -169,7 +170,7 @@ bool LocalNode::release() {
         std::any_of(issued_.begin(), issued_.end(), has_task))
       return false;
   }
-  for (const auto& peer : peers()) peer->imports.close(true);
+  for (const auto& peer : peers()) peer->imports.close(Imports::Which::all);
   {
     const std::lock_guard lock(mutex_);
     for (const auto& slabs : slabs_) slabs->clear();
@@ -181,9 +182,20 @@ bool LocalNode::release() {
     flags_ = nullptr;
   }
   stream_flags_.clear();
-  // The peers' helper threads unmap at once. Memory that one keeps is left to the process's end.
-  for (const auto end = Clock::now() + kPatienceWithImporters; !exports_.free_retired() && Clock::now() < end;)
+  return free_exports();
+}
+
+// Peers unmap when they finalize too. What a late one maps is left to the process's end. If calls follow, each ends
+// here again. They do not wait for that peer, and they keep the devices, so that the next can use the same memory.
+bool LocalNode::free_exports() {
+  if (has_late_importer_) {
+    Device::trim_all();
+    return exports_.free_retired();
+  }
+  for (const auto end = Clock::now() + kPatienceWithImporters; !exports_.free_retired() && !has_late_importer_;) {
     std::this_thread::sleep_for(std::chrono::microseconds(100));
+    has_late_importer_ = Clock::now() >= end;
+  }
   return true;
 }
 

@@ -74,14 +74,14 @@ class LocalNode final : public Poller {
   FlagTable& stream_flags() { return stream_flags_; }
   StreamWatch& stream_watch() { return stream_watch_; }
 
-  // Unmaps what peers have retired, and if asked retires the lent arrays that the program has freed. Says whether any
-  // are still lent.
+  // Unmaps the arrays that peers have retired, and from MPI_Finalize on all that they have. If asked, retires the lent
+  // arrays that the program has freed. Says whether any are still lent.
   bool tend(bool looks_for_freed_arrays);
   // Has the peers unmap the program's arrays, so that it may free them. UCX could not map new memory at their address.
   void take_back_arrays();
-  // Also gives back the slabs that no communicator uses, once the peers have unmapped them.
+  // Unmaps all that peers have retired. Gives back the slabs that no communicator uses, once peers have unmapped them.
   void trim();
-  // Gives back all that it can, and makes it again on demand. False, with nothing done, while a transfer needs it.
+  // Gives back all that it can, and makes it again on demand. False while it still needs the devices.
   bool release();
 
   // The rest needs the engine's lock.
@@ -154,6 +154,7 @@ class LocalNode final : public Poller {
   std::span<const std::unique_ptr<Peer>> peers() const { return {peers_.data(), peer_count_}; }
   void tell_peers_of_retirement() const;
   Semaphores add_semaphores(Device& device);
+  bool free_exports();
 
   Engine& engine_;
   SharedFile board_file_;
@@ -166,6 +167,7 @@ class LocalNode final : public Poller {
   StreamWatch stream_watch_{engine_, board()};
   std::atomic<bool> has_lent_arrays_{false};
   std::atomic<uint32_t> retirements_seen_{0};
+  bool has_late_importer_ = false;
 
   std::mutex mutex_;  // for adding to the next ones
   std::array<std::unique_ptr<Peer>, kMostPeers> peers_;

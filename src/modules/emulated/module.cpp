@@ -1,4 +1,6 @@
 // The emulated device behind the module interface. It refuses whatever the interface does not promise.
+#include <mutex>
+#include <shared_mutex>
 #include <utility>
 
 #include "modules/emulated/context.hpp"
@@ -11,6 +13,9 @@ namespace gpuferry::emulated {
 namespace {
 
 thread_local int entries = 0;
+
+// CUDA holds a lock while it unmaps, so no other thread can launch or copy until the device has been idle.
+std::shared_mutex driver_lock;
 
 // For the calls that belong between enter() and leave(). `action` gets the context.
 template <class Action>
@@ -36,6 +41,7 @@ void require_start() {
 void enqueue_on(int32_t context, StreamHandle stream, Work work) {
   if (inspect_stream(stream).context != as_context(context))
     fail(Status::failed, "the stream is not of the current context");
+  const std::shared_lock lock(driver_lock);
   enqueue(stream, std::move(work));
 }
 
@@ -121,7 +127,10 @@ void add_memory_calls(Module& module) {
       *address = import_memory(context, *handle);
     });
   };
-  module.close_memory = [](void* address) { return release_when_idle(Origin::imported, address); };
+  module.close_memory = [](void* address) {
+    const std::lock_guard lock(driver_lock);
+    return release_when_idle(Origin::imported, address);
+  };
 }
 
 void add_stream_calls(Module& module) {

@@ -8,7 +8,8 @@ set_target_properties(gpuferry_test_foreign_module PROPERTIES
   OUTPUT_NAME gpuferry_emulated LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/foreign)
 add_dependencies(test_lifecycle gpuferry_test_foreign_module)
 
-foreach(scenario outside_mpi no_footprint reset_device sender_ends_first sender_resets_first unfinished late_calls first_call_is_late)
+foreach(scenario outside_mpi no_footprint reset_device sender_ends_first receiver_ends_last peer_finalizes_first
+    sender_resets_first unfinished late_calls late_calls_to_running_peer first_call_is_late)
   gpuferry_add_test(lifecycle.${scenario} COMMAND test_lifecycle ${scenario} RANKS 2 GPU)
 endforeach()
 gpuferry_add_test(lifecycle.report COMMAND test_lifecycle report RANKS 1 ENVIRONMENT GPUFERRY_REPORT=on GPUFERRY_BAKEND=x)

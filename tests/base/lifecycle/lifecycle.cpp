@@ -118,8 +118,7 @@ void reset_device() {
 }
 
 // A send may end before its receive begins. Its data must outlast the sender's MPI_Finalize.
-void sender_ends_first() {
-  initialize();
+void send_before_receive() {
   const Comm comm({"fast", true, {}});
   Operand operand(world_rank() == 0 ? kDevice : kHost, spaced_ints(kMany), mine());
   if (world_rank() == 0) OK(gpuferry_send(TRIPLE(operand), 1, 0, comm, kReady));
@@ -128,6 +127,39 @@ void sender_ends_first() {
     OK(gpuferry_recv(TRIPLE(operand), 0, 0, comm, kReady, MPI_STATUS_IGNORE));
     expect(operand.error_after(payload(operand.shape(), theirs())), __LINE__);
   }
+}
+
+// Such a sender gives nothing back in MPI_Finalize, but must still unmap the receiver's slab.
+void receiver_ends_last() {
+  initialize();
+  exchange(kDevice, Comm({"fast", true, {}}));
+  send_before_receive();
+  MPI_Finalize();
+  if (world_rank() == 1) EXPECT(counter("slab.device_bytes") == 0);
+}
+
+// Rank 1 is still at work when rank 0 takes its slabs back. Nothing of rank 1's may wait for its busy stream.
+void peer_finalizes_first() {
+  initialize();
+  exchange(kDevice, Comm({"fast", true, {}}));
+  const Operand from(kDevice, spaced_ints(kMany), mine());
+  Operand to(kDevice, from.shape(), kStale);
+  const Stream busy;
+  const Stream other;
+  const auto copy = [&] {
+    OK(gpuferry_copy(TRIPLE(from), TRIPLE(to), MPI_REPLACE, other));
+    RUNTIME(synchronize, other);
+  };
+  copy();
+  to.refill(kStale);
+  Gate gate;
+  if (world_rank() == 1) gate.shut(busy);
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (world_rank() != 1) return;
+  std::this_thread::sleep_for(std::chrono::milliseconds(300));
+  copy();
+  EXPECT(gate.open());
+  expect(to.error_after(payload(to.shape(), mine())), __LINE__);
 }
 
 // The receive gets the data that was sent, or fails.
@@ -226,6 +258,23 @@ void late_calls() {
   EXPECT(got == std::array{2, 100, 4});
   EXPECT(counter("pool.pinned_bytes") == 0);
   check_refuses_mpi_calls("MPI_Finalize");
+}
+
+// Each of rank 0's late calls ends with a release, while rank 1 has yet to finalize, and keeps its slabs mapped.
+void late_calls_to_running_peer() {
+  initialize();
+  MPI_Comm fast = MPI_COMM_NULL;
+  const auto exchange_often = [&] {
+    for (int round = 0; round < 3; ++round) exchange(kDevice, fast);
+    const int64_t level = counter("slab.device_bytes");
+    for (int round = 0; round < 20; ++round) exchange(kDevice, fast);
+    EXPECT(counter("slab.device_bytes") <= level);
+  };
+  if (world_rank() == 0) when_finalizing(exchange_often);
+  OK(gpuferry_comm_dup(MPI_COMM_WORLD, MPI_INFO_NULL, &fast));
+  exchange(kDevice, fast);
+  if (world_rank() != 0) exchange_often();
+  MPI_Finalize();
 }
 
 void first_call_is_late() {
@@ -380,10 +429,13 @@ int main(int argc, char** argv) {
       {"outside_mpi", outside_mpi},
       {"no_footprint", no_footprint},
       {"reset_device", reset_device},
-      {"sender_ends_first", [] { sender_ends_first(), MPI_Finalize(); }},
+      {"sender_ends_first", [] { initialize(), send_before_receive(), MPI_Finalize(); }},
+      {"peer_finalizes_first", [] { peer_finalizes_first(), MPI_Finalize(); }},
+      {"receiver_ends_last", receiver_ends_last},
       {"sender_resets_first", [] { sender_resets_first(), MPI_Finalize(); }},
       {"unfinished", unfinished},
       {"late_calls", late_calls},
+      {"late_calls_to_running_peer", late_calls_to_running_peer},
       {"first_call_is_late", first_call_is_late},
 #ifdef MPI_SESSION_NULL
       {"session", session},

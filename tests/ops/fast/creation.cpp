@@ -1,4 +1,6 @@
 // Making and freeing fast communicators.
+#include <thread>
+
 #include "harness/api.hpp"
 #include "harness/usage.hpp"
 
@@ -106,6 +108,48 @@ TEST_CASE("many communicators cost what one does, and freed ones give everything
   };
   const Usage one = usage_with(1);
   CHECK(usage_with(20).growth_since(one) == "");
+  CHECK(slab_bytes() == before);
+}
+
+TEST_CASE("a rank that trims does not make its peers wait for their GPU", "[gate]") {
+  const Comm kept(Route{"fast", true, {}});
+  const Operand out(kDevice, spaced_ints(kMany), mine());
+  Operand in(kDevice, out.shape(), kStale);
+  const Stream busy;
+  Gate gate;
+  for (int warm_up = 0; warm_up < 3; ++warm_up) pass_on(out, in, kept);
+  in.refill(kStale);
+  settle();
+  const int64_t before = slab_bytes();
+  exchange_on(Comm(Route{"fast", true, {{"peer_slab", "3M"}}}), spaced_ints(kMany));
+  meet();
+  if (world_rank() != 0) gate.shut(busy);
+  meet();
+  if (world_rank() == 0) OK(gpuferry_trim());
+  meet();
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));  // for the helper thread to wake
+  pass_on(out, in, kept);
+  if (world_rank() != 0) REQUIRE(gate.open());
+  CHECK(in.error_after(payload(out.shape(), theirs())) == "");
+  settle();
+  CHECK(slab_bytes() == before);
+}
+
+TEST_CASE("slabs do not pile up on a rank that alone trims") {
+  const Route route{"fast", true, {{"peer_slab", "3M"}, {"shared_slab", "1M"}}};
+  settle();
+  const int64_t before = slab_bytes();
+  for (int cycle = 0; cycle < 4; ++cycle) {
+    {
+      const Comm comm(route);
+      exchange_on(comm, spaced_ints(kMany));
+      exchange_on(comm, dense_ints(kFew));
+      meet();
+    }
+    if (world_rank() == 0) OK(gpuferry_trim());
+    CHECK(slab_bytes() - before <= 4 << 20);
+  }
+  settle();
   CHECK(slab_bytes() == before);
 }
 
