@@ -139,8 +139,8 @@ TEST_CASE("displacements past 2^31 work, or are refused where MPI 3 cannot say t
 #endif
 }
 
-TEST_CASE("more than 2^31 bytes of device memory") {
-  SKIP_UNLESS(world_size() == 2 && option("TEST_HUGE", 0) != 0, "needs two ranks, 20 GiB and TEST_HUGE=1");
+TEST_CASE("more than 2^31 bytes of device memory", "[.huge]") {
+  SKIP_UNLESS(world_size() == 2, "needs two ranks");
   const Comm comm(Route{"staged", false, {{"backend", "staged"}}});
   const Vast data(kPastInt + 8);
   const MPI_Count last = kPastInt - 4;
