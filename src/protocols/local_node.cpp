@@ -185,14 +185,14 @@ bool LocalNode::release() {
   return free_exports();
 }
 
-// Peers unmap when they finalize too. What a late one maps is left to the process's end. If calls follow, each ends
-// here again. They do not wait for that peer, and they keep the devices, so that the next can use the same memory.
+// Peers unmap when they finalize too. A late one is waited for only once, since each late call ends here again. The
+// memory that it maps keeps its device, so that it can still be used or freed.
 bool LocalNode::free_exports() {
-  if (has_late_importer_) {
-    Device::trim_all();
-    return exports_.free_retired();
-  }
-  for (const auto end = Clock::now() + kPatienceWithImporters; !exports_.free_retired() && !has_late_importer_;) {
+  for (const auto end = Clock::now() + kPatienceWithImporters; !exports_.free_retired();) {
+    if (has_late_importer_) {
+      Device::trim_all();
+      return false;
+    }
     std::this_thread::sleep_for(std::chrono::microseconds(100));
     has_late_importer_ = Clock::now() >= end;
   }

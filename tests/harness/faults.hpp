@@ -55,7 +55,7 @@ struct FaultTrial {
 
   // Says whether rank 0 got as far as its n-th call.
   bool run_with_fault(const Route& route, gpuferry_testing_call kind, int nth) const {
-    OK(gpuferry_trim());
+    settle();  // so that each trial makes and maps its slabs anew
     const Comm comm(route);
     const int64_t before = calls_of(kind);
     if (world_rank() == 0) RUNTIME(fail, kind, nth);

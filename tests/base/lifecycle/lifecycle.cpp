@@ -264,15 +264,17 @@ void late_calls() {
 void late_calls_to_running_peer() {
   initialize();
   MPI_Comm fast = MPI_COMM_NULL;
+  int64_t level = 0;
   const auto exchange_often = [&] {
-    for (int round = 0; round < 3; ++round) exchange(kDevice, fast);
-    const int64_t level = counter("slab.device_bytes");
-    for (int round = 0; round < 20; ++round) exchange(kDevice, fast);
-    EXPECT(counter("slab.device_bytes") <= level);
+    for (int round = 0; round < 20; ++round) {
+      exchange(kDevice, fast);
+      EXPECT(counter("slab.device_bytes") <= level);
+    }
   };
   if (world_rank() == 0) when_finalizing(exchange_often);
   OK(gpuferry_comm_dup(MPI_COMM_WORLD, MPI_INFO_NULL, &fast));
   exchange(kDevice, fast);
+  level = counter("slab.device_bytes");
   if (world_rank() != 0) exchange_often();
   MPI_Finalize();
 }
