@@ -40,7 +40,7 @@ if(GPUFERRY_HAS_FORTRAN)
   add_subdirectory(capi/fortran)
 endif()
 
-if(PROJECT_IS_TOP_LEVEL OR GPUFERRY_BUILD_TESTS)
+if((PROJECT_IS_TOP_LEVEL AND NOT SKBUILD) OR GPUFERRY_BUILD_TESTS)
   add_subdirectory(examples)
 endif()
 

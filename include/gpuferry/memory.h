@@ -47,7 +47,8 @@ GPUFERRY_API int gpuferry_memcpy(void* to, const void* from, size_t bytes);
 GPUFERRY_API int gpuferry_pointer_info(const void* pointer, gpuferry_memory* kind, gpuferry_vendor* vendor,
                                        int* device);
 
-/* Gives idle pooled memory back. This may synchronize the device. */
+/* Gives idle pooled memory back, and the slabs of freed fast communicators that no peer maps any more. Also unmaps the
+ * slabs that peers want back. This may synchronize the device. */
 GPUFERRY_API int gpuferry_trim(void);
 
 #ifdef __cplusplus
