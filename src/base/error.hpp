@@ -3,17 +3,19 @@
 
 #include <gpuferry/constants.h>
 
-#include <stdexcept>
+#include <exception>
+#include <memory>
 
 #include "base/text.hpp"
 
 namespace gpuferry {
 
-class Error : public std::runtime_error {
+class Error : public std::exception {
  public:
   Error(gpuferry_error code, const std::string& cause, int mpi_code = 0, bool handled = false)
-      : std::runtime_error(cause), code_(code), mpi_code_(mpi_code), handled_(handled) {}
+      : cause_(std::make_shared<const std::string>(cause)), code_(code), mpi_code_(mpi_code), handled_(handled) {}
 
+  const char* what() const noexcept override { return cause_ != nullptr ? cause_->c_str() : ""; }
   gpuferry_error code() const { return code_; }
   // MPI's own code for this error, or 0 if it has none.
   int mpi_code() const { return mpi_code_; }
@@ -25,6 +27,8 @@ class Error : public std::runtime_error {
   void mark_as_raised() { was_raised_ = true; }
 
  private:
+  // Copies on several threads share it. std::runtime_error counts its sharers where ThreadSanitizer cannot see that.
+  std::shared_ptr<const std::string> cause_;
   gpuferry_error code_;
   int mpi_code_;
   bool handled_;

@@ -38,7 +38,7 @@ fs::path prepare_output(const std::string& path) {
 std::optional<Profile> old_profile(const fs::path& file) {
   try {
     return read_profile(file);
-  } catch (const std::runtime_error& error) {
+  } catch (const std::exception& error) {
     throw std::runtime_error(
         concat(error.what(), ". The file is left as it is: mend or remove it, or give another --output"));
   }

@@ -160,7 +160,7 @@ void try_operation(gpuferry_operation operation, gpuferry_memory memory, MPI_Com
                    data.rank);
         try {
           try_call(call, data, send, receive);
-        } catch (const std::runtime_error& error) {
+        } catch (const std::exception& error) {
           fail_step(on_one_line(error.what()).c_str());
         }
         if (!round.all_calls) break;

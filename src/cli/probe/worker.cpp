@@ -119,7 +119,7 @@ int run_worker(const Arguments& arguments) {
   try {
     work(arguments);
     return 0;
-  } catch (const std::runtime_error& error) {
+  } catch (const std::exception& error) {
     report({{"error", error.what()}});
     return kExitFailure;
   }
