@@ -1,4 +1,4 @@
-gpuferry_add_test_program(test_lifecycle lifecycle.cpp)
+gpuferry_add_test_program(test_lifecycle main.cpp start_and_end.cpp late_calls.cpp errors.cpp)
 target_link_libraries(test_lifecycle PRIVATE gpuferry)
 
 add_library(gpuferry_test_foreign_module MODULE foreign_module.cpp)
